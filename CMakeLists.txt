@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.24)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(boxops VERSION ${version} LANGUAGES CXX)
+
+option(BOXOPS_PYTHON "Build the pybind11 module" ON)
+option(BOXOPS_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+include(cmake/torch.cmake)
+
+# Flags of all our code. Equal bits on every device need each multiply and add rounded on its own.
+add_library(boxops_flags INTERFACE)
+target_include_directories(boxops_flags INTERFACE csrc)
+target_compile_options(
+  boxops_flags INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${BOXOPS_WERROR}>>:-Werror>")
+
+# Schemas, argument checks and allocation. Each back end's library links its own copy.
+add_library(boxops_ops OBJECT csrc/ops/arguments.cpp csrc/ops/ops.cpp)
+target_link_libraries(boxops_ops PUBLIC boxops_flags boxops_torch)
+
+# Scratch memory for the CPU kernels.
+add_library(boxops_runtime OBJECT csrc/cpu/scratch.cpp)
+target_link_libraries(boxops_runtime PUBLIC boxops_flags OpenMP::OpenMP_CXX)
+
+# The ops library: the schemas and the CPU back end. It needs no Python.
+add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/cpu_backend.cpp)
+target_link_libraries(boxops PRIVATE boxops_ops boxops_runtime)
+install(TARGETS boxops LIBRARY DESTINATION . COMPONENT python)
+
+# The same kernel sources, once for each instruction set.
+function(boxops_simd_target name)
+  add_library(
+    boxops_${name} OBJECT
+    csrc/cpu/box_iou.cpp
+    csrc/cpu/index.cpp
+    csrc/cpu/kernels.cpp
+    csrc/cpu/multiclass_nms.cpp
+    csrc/cpu/nms.cpp)
+  target_compile_definitions(boxops_${name} PRIVATE BOXOPS_TARGET=${name})
+  target_compile_options(boxops_${name} PRIVATE ${ARGN})
+  target_link_libraries(boxops_${name} PRIVATE boxops_flags OpenMP::OpenMP_CXX)
+  target_link_libraries(boxops PRIVATE boxops_${name})
+endfunction()
+
+boxops_simd_target(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
+  boxops_simd_target(avx2 ${avx2_flags})
+  boxops_simd_target(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+
+if(BOXOPS_PYTHON)
+  include(cmake/pybind11.cmake)
+  Python_add_library(_C MODULE WITH_SOABI csrc/python/module.cpp)
+  target_link_libraries(_C PRIVATE boxops boxops_flags boxops_pybind11 OpenMP::OpenMP_CXX)
+  target_compile_definitions(_C PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
+  install(TARGETS _C LIBRARY DESTINATION . COMPONENT python)
+endif()

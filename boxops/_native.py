@@ -1,0 +1,80 @@
+"""Loads the compiled libraries, and says what went wrong if it cannot."""
+
+import importlib
+import importlib.metadata
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+
+_REBUILD = "reinstall from the source folder with `pip install --force-reinstall --no-deps .`"
+_OPS_LIBRARY = "libboxops.so"
+_CUDA_LIBRARY = "libboxops_cuda.so"
+KERNELS = ("box_iou", "nms", "batched_nms", "multiclass_nms")
+
+
+def _library_folder() -> Path:
+    """This folder; or, when Python found a source checkout first, the installed package's."""
+    here = Path(__file__).parent
+    installed = importlib.metadata.distributions(name="boxops")
+    for folder in (here, *(Path(str(found.locate_file("boxops"))) for found in installed)):
+        if (folder / _OPS_LIBRARY).exists():
+            return folder
+    raise ImportError(
+        f"boxops is not built: {here} has no {_OPS_LIBRARY}. "
+        "Run `pip install .` in the source folder."
+    )
+
+
+def _load(library: Path) -> str | None:
+    """Returns the system's own reason if the library does not load."""
+    try:
+        torch.ops.load_library(str(library))
+    except OSError as error:
+        return f"{library} did not load: {error.__cause__ or error}"
+    return None
+
+
+def _load_ops(folder: Path) -> None:
+    if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 10):
+        raise ImportError(
+            f"boxops needs torch 2.10 or later, found {torch.__version__}. "
+            "Run `pip install --upgrade torch`."
+        )
+    if failure := _load(folder / _OPS_LIBRARY):
+        raise ImportError(f"{failure}. To build it for this machine, {_REBUILD}.")
+    package_path = sys.modules["boxops"].__path__
+    if str(folder) not in package_path:
+        package_path.append(str(folder))  # type: ignore[attr-defined]
+    try:
+        importlib.import_module("boxops._C")
+    except ImportError as error:
+        raise ImportError(
+            f"boxops._C did not load from {folder}: {error}. "
+            f"To build it for this Python, {_REBUILD}."
+        ) from error
+
+
+def _load_cuda(folder: Path) -> str | None:
+    """Returns why there are no CUDA kernels, if there are none."""
+    if torch.version.cuda is None:
+        return "this torch has no CUDA"
+    if not (folder / _CUDA_LIBRARY).exists():
+        return "boxops was built without CUDA"
+    return _load(folder / _CUDA_LIBRARY)
+
+
+def _refuse_cuda(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise RuntimeError(
+        f"boxops got a CUDA tensor, but {cuda_failure}. Move the tensors to the CPU, or put nvcc "
+        f"on the PATH, set BOXOPS_CUDA=1 and {_REBUILD}."
+    )
+
+
+folder = _library_folder()
+_load_ops(folder)
+cuda_failure = _load_cuda(folder)
+if cuda_failure:
+    for _name in KERNELS:
+        torch.library.impl(f"boxops::{_name}", "CUDA", _refuse_cuda)

@@ -1,0 +1,69 @@
+// Reading a caller's numbers in place, whatever their type.
+#pragma once
+
+#include "core/arithmetic.h"
+
+namespace boxops {
+
+enum class Dtype : uint8_t { f32, f64, f16, bf16, i8, u8, i16, u16, i32, u32, i64, u64 };
+
+// The two 16-bit floating types. Each widens to float exactly.
+struct Float16 {
+  uint16_t bits;
+
+  BOXOPS_INLINE operator float() const {
+    const uint32_t sign = uint32_t(bits & 0x8000u) << 16;
+    const uint32_t magnitude = bits & 0x7fffu;
+    const uint32_t rebias = magnitude >= 0x7c00u ? 0x70000000u : 0x38000000u;
+    const uint32_t subnormal = same_bits<uint32_t>(float(int32_t(magnitude)) * 0x1p-24f);
+    return same_bits<float>(sign | (magnitude < 0x0400u ? subnormal : (magnitude << 13) + rebias));
+  }
+};
+
+struct BFloat16 {
+  uint16_t bits;
+
+  BOXOPS_INLINE operator float() const { return same_bits<float>(uint32_t(bits) << 16); }
+};
+
+struct Array {
+  const void* data;
+  Dtype dtype;
+};
+
+// Calls `use(pointer)` with the pointer type of a floating array.
+template <class Use>
+BOXOPS_INLINE auto with_floats(Array array, Use use) {
+  if (array.dtype == Dtype::f32) return use(static_cast<const float*>(array.data));
+  if (array.dtype == Dtype::f16) return use(static_cast<const Float16*>(array.data));
+  if (array.dtype == Dtype::bf16) return use(static_cast<const BFloat16*>(array.data));
+  return use(static_cast<const double*>(array.data));
+}
+
+// Calls `use(pointer)` with the pointer type of an integer array.
+template <class Use>
+BOXOPS_INLINE auto with_integers(Array array, Use use) {
+  if (array.dtype == Dtype::i64) return use(static_cast<const int64_t*>(array.data));
+  if (array.dtype == Dtype::i32) return use(static_cast<const int32_t*>(array.data));
+  if (array.dtype == Dtype::i16) return use(static_cast<const int16_t*>(array.data));
+  if (array.dtype == Dtype::i8) return use(static_cast<const int8_t*>(array.data));
+  if (array.dtype == Dtype::u8) return use(static_cast<const uint8_t*>(array.data));
+  if (array.dtype == Dtype::u16) return use(static_cast<const uint16_t*>(array.data));
+  if (array.dtype == Dtype::u32) return use(static_cast<const uint32_t*>(array.data));
+  return use(static_cast<const uint64_t*>(array.data));
+}
+
+BOXOPS_INLINE constexpr bool is_floating(Dtype dtype) { return dtype <= Dtype::bf16; }
+
+// Whether numbers of this type compute in double. The others compute in float.
+BOXOPS_INLINE constexpr bool is_wide(Dtype dtype) {
+  return dtype == Dtype::f64 || !is_floating(dtype);
+}
+
+// One number a box: scores or labels. Strides count elements, here and in every other view.
+struct Column {
+  Array values;
+  int64_t stride;
+};
+
+}  // namespace boxops

@@ -1,0 +1,37 @@
+// The one OpenMP loop.
+#pragma once
+
+#include "cpu/scratch.h"
+
+namespace boxops::cpu::BOXOPS_TARGET {
+
+// Calls `run(task)` for each task, on this thread alone if `threads` is 1. The team always has the
+// size that torch uses, because OpenMP stops and starts threads whenever that size changes.
+template <class Run>
+void parallel_for(int64_t tasks, int threads, const Run& run) {
+  if (threads == 1 || tasks <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) run(task);
+    return;
+  }
+  // An exception must not leave the region. Tasks throw only when memory runs out.
+  bool failed = false;
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (int64_t task = 0; task < tasks; ++task) {
+    try {
+      run(task);
+    } catch (...) {
+#pragma omp atomic write
+      failed = true;
+    }
+  }
+  if (failed) throw_out_of_memory();
+}
+
+// Calls `run(begin, end)` on runs of at most `grain` that together cover [0, count).
+template <class Run>
+void parallel_ranges(int64_t count, int64_t grain, int threads, const Run& run) {
+  parallel_for(divide_up(count, grain), threads,
+               [&](int64_t task) { run(task * grain, lesser(count, (task + 1) * grain)); });
+}
+
+}  // namespace boxops::cpu::BOXOPS_TARGET

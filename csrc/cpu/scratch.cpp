@@ -1,0 +1,73 @@
+#include "cpu/scratch.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <new>
+
+namespace boxops::cpu {
+namespace {
+
+constexpr size_t kLine = 64;
+constexpr size_t kHugePage = size_t(2) << 20;
+
+// The most that a thread retains between calls. AddressSanitizer sees the ends of a block only if
+// each is allocated on its own.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr size_t kStackBytes = 0;
+#else
+constexpr size_t kStackBytes = size_t(16) << 20;
+#endif
+
+size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+void* allocate(size_t bytes, size_t alignment) {
+  void* block;
+  if (posix_memalign(&block, alignment, bytes) != 0) throw_out_of_memory();
+  return block;
+}
+
+struct Stack {
+  char* base = nullptr;
+  size_t used = 0;
+
+  ~Stack() { free(base); }
+};
+
+thread_local Stack stack;
+
+}  // namespace
+
+void* take_scratch(size_t bytes) {
+  Stack& own = stack;
+  if (own.used + round_up(bytes, kLine) >= kStackBytes) {
+    void* block = allocate(bytes, bytes < kHugePage ? kLine : kHugePage);
+    prefer_huge_pages(block, bytes);
+    return block;
+  }
+  if (!own.base) own.base = static_cast<char*>(allocate(kStackBytes, kLine));
+  void* block = own.base + own.used;
+  own.used += round_up(bytes, kLine);
+  return block;
+}
+
+void give_back_scratch(void* block, size_t bytes) {
+  Stack& own = stack;
+  if (own.base && uintptr_t(block) - uintptr_t(own.base) < kStackBytes) {
+    own.used -= round_up(bytes, kLine);
+  } else {
+    free(block);
+  }
+}
+
+void throw_out_of_memory() { throw std::bad_alloc(); }
+
+void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  const uintptr_t first = round_up(uintptr_t(block), kHugePage);
+  const uintptr_t last = (uintptr_t(block) + bytes) / kHugePage * kHugePage;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace boxops::cpu

@@ -1,0 +1,39 @@
+// The CPU kernels' tuning constants. None of them changes a result.
+#pragma once
+
+#include <cstdint>
+
+namespace boxops::cpu::tuning {
+
+// Pairwise matrix: the boxes of each side that one task holds in L1, and the least work for
+// threads.
+constexpr int64_t kTileBoxes = 512;
+constexpr int64_t kParallelPairs = 40'000;
+
+// Sorting: up to this many items are ranked by counting, and a radix digit has at most these bits.
+constexpr int64_t kCountingSortItems = 64;
+constexpr int kDigitBits = 11;
+
+// Suppression: the candidates settled at a time (at most 64), and the survivors up to which testing
+// them all beats building an index.
+constexpr int kBatch = 32;
+constexpr int64_t kSweepBoxes = 192;
+
+// The index: the boxes in a leaf (a multiple of 64), and the children of a node (at most 64).
+constexpr int kLeafBoxes = 256;
+constexpr int kFanOut = 32;
+
+// The least boxes for threads across groups, and within one group.
+constexpr int64_t kParallelGroupedBoxes = 1500;
+constexpr int64_t kParallelBoxes = 16'000;
+
+// With a cap on the output, the first attempt ranks this many candidates for each one wanted, plus
+// a floor. Each further attempt ranks `kRetryGrowth` times as many.
+constexpr int64_t kCandidatesPerOutput = 4;
+constexpr int64_t kLeastCandidates = 256;
+constexpr int64_t kRetryGrowth = 4;
+
+// multiclass_nms: the least scores for threads.
+constexpr int64_t kParallelScores = 100'000;
+
+}  // namespace boxops::cpu::tuning
