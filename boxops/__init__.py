@@ -2,16 +2,21 @@
 
 from boxops import _fakes  # noqa: F401
 from boxops._info import build_info, set_simd_target
+from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
 from boxops.overlap import box_iou
 from boxops.suppression import batched_nms, nms
 
 __all__ = [
+    "Detections",
+    "MulticlassNMS",
     "batched_nms",
     "box_area",
     "box_convert",
     "box_iou",
     "build_info",
+    "multiclass_nms",
     "nms",
     "set_simd_target",
+    "unpad",
 ]
