@@ -1,0 +1,108 @@
+"""The peers of `nms` and `batched_nms`."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.case import Peer, Prepared
+from bench.peers.runtimes import onnxruntime_nms, openvino_nms
+
+Prepare = Callable[..., Prepared]
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    """Contiguous, in float64 if it is that already and else in float32."""
+    return (tensor if tensor.dtype == torch.float64 else tensor.float()).contiguous().numpy()
+
+
+def shifted_apart(boxes: Tensor, labels: Tensor) -> Tensor:
+    """The class-offset trick: boxes moved so that no two classes touch."""
+    return boxes + labels[:, None] * (boxes.max() - boxes.min() + 1)
+
+
+def _with_offsets(prepare: Prepare) -> Prepare:
+    return lambda boxes, scores, labels, threshold: prepare(
+        shifted_apart(boxes, labels), scores, threshold
+    )
+
+
+def _one_class(prepare: Prepare) -> Prepare:
+    return lambda boxes, scores, threshold: prepare(
+        boxes, scores, torch.zeros(len(boxes), dtype=torch.int64), threshold
+    )
+
+
+def _torchvision(name: str, boxes: Tensor, scores: Tensor, *rest: object) -> Prepared:
+    import torchvision
+
+    if boxes.dtype != torch.float64:
+        boxes, scores = boxes.float(), scores.float()
+    return Prepared(partial(getattr(torchvision.ops, name), boxes, scores, *rest))
+
+
+def _by_class(
+    runtime: Prepare, boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float
+) -> Prepared:
+    """A row of scores for each class that occurs, with 0 for the boxes of the other classes."""
+    _, classes, counts = labels.unique(return_inverse=True, return_counts=True)
+    rows = torch.zeros(len(counts), len(boxes)).scatter_(0, classes[None], scores.float()[None])
+    prepared = runtime(boxes[None], rows[None], int(counts.max()), threshold, 0.0)
+    return Prepared(prepared.call, lambda result: prepared.read(result)[:, 2])
+
+
+def _opencv(name: str, boxes: Tensor, scores: Tensor, *rest: Tensor | float) -> Prepared:
+    import cv2
+
+    boxes = boxes.double()
+    rectangles = torch.cat([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
+    labels = [value.int().numpy() for value in rest if isinstance(value, Tensor)]
+    arrays = rectangles.numpy(), _array(scores.float()), *labels
+    return Prepared(partial(getattr(cv2.dnn, name), *arrays, 0.0, rest[-1]), np.asarray)
+
+
+def _lsnms(boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float) -> Prepared:
+    import lsnms
+
+    corners = _array(boxes)
+    corners = corners - min(corners.min(), 0)  # it refuses negative coordinates
+    arrays = corners, _array(scores)
+    return Prepared(partial(lsnms.nms, *arrays, float(threshold), 0.0, labels.numpy()))
+
+
+def _powerboxes(name: str, boxes: Tensor, scores: Tensor, threshold: float) -> Prepared:
+    import powerboxes
+
+    arrays = _array(boxes), _array(scores.double())
+    return Prepared(partial(getattr(powerboxes, name), *arrays, threshold, 0.0))
+
+
+_openvino = partial(_by_class, openvino_nms)
+_onnxruntime = partial(_by_class, onnxruntime_nms)
+_rtree = partial(_powerboxes, "rtree_nms")
+
+# Those that stay far from quadratic time on a million boxes.
+INDEXED_NMS = [
+    Peer("lsnms", "lsnms", _one_class(_lsnms)),
+    Peer("powerboxes rtree", "powerboxes", _rtree),
+]
+NMS = [
+    Peer("torchvision", "torchvision", partial(_torchvision, "nms")),
+    Peer("OpenVINO", "openvino", _one_class(_openvino)),
+    Peer("ONNX Runtime", "onnxruntime", _one_class(_onnxruntime)),
+    Peer("OpenCV", "opencv", partial(_opencv, "NMSBoxes")),
+    Peer("powerboxes", "powerboxes", partial(_powerboxes, "nms")),
+    *INDEXED_NMS,
+]
+BATCHED_NMS = [
+    Peer("torchvision", "torchvision", partial(_torchvision, "batched_nms")),
+    Peer("OpenVINO", "openvino", _openvino),
+    Peer("OpenVINO offsets", "openvino", _with_offsets(_one_class(_openvino))),
+    Peer("ONNX Runtime", "onnxruntime", _onnxruntime),
+    Peer("OpenCV", "opencv", partial(_opencv, "NMSBoxesBatched")),
+    Peer("powerboxes", "powerboxes", _with_offsets(partial(_powerboxes, "nms"))),
+    Peer("lsnms", "lsnms", _lsnms),
+    Peer("powerboxes rtree", "powerboxes", _with_offsets(_rtree)),
+]
