@@ -1,0 +1,3 @@
+from boxops.cli import main
+
+raise SystemExit(main())

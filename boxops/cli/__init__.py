@@ -1,0 +1,21 @@
+"""The `boxops` command. Each subcommand is a module, imported only when it is run."""
+
+import importlib
+import json
+import sys
+from collections.abc import Sequence
+
+from boxops.cli.arguments import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one subcommand. Returns the exit status: 0, or 2 after a one-line error."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        command = importlib.import_module(f"boxops.cli.{arguments.command}")
+        data, text = command.run(arguments)
+    except (ModuleNotFoundError, OSError, ValueError) as error:
+        print(f"boxops {arguments.command}: {error}", file=sys.stderr)
+        return 2
+    print(json.dumps(data, indent=2) if arguments.json else text)
+    return 0

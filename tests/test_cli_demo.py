@@ -1,0 +1,33 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import boxops
+from boxops.cli import main
+
+WITH_TORCH_ALONE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["numpy", "scipy", "msgspec", "rich", "matplotlib", "PIL"]))
+runpy.run_module("boxops", run_name="__main__")
+"""
+
+
+def test_demo_prints_what_was_kept(capsys):
+    assert main(["demo"]) == 0
+    text = capsys.readouterr().out
+    assert "kept 40" in text
+    assert "the same boxes" in text
+    assert boxops.build_info()["simd_target"] in text
+
+
+def test_demo_needs_torch_alone():
+    done = subprocess.run(
+        [sys.executable, "-c", WITH_TORCH_ALONE, "demo", "--json"],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        check=True,
+    )
+    result = json.loads(done.stdout)
+    assert result["equals_reference"]
+    assert len(result["kept"]) == 40
