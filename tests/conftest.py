@@ -3,6 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.backends import BACKENDS
+
+
+@pytest.fixture(params=BACKENDS, ids=lambda backend: backend.id)
+def backend(request):
+    """Each back end that this machine can run."""
+    return request.param
+
 
 @pytest.fixture(scope="session")
 def shared_data():

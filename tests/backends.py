@@ -1,0 +1,114 @@
+"""The back ends that the shared cases run on, and how their results are judged."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+import pytest
+import torch
+
+import boxops
+from boxops import reference
+
+
+def assert_same(got, expected):
+    """Equal types, shapes and bits, except that any NaN equals any NaN."""
+    if isinstance(expected, tuple):
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair)
+        return
+    torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
+    zeros = expected == 0
+    assert torch.equal(got[zeros].signbit(), expected[zeros].signbit()), "a zero has the wrong sign"
+
+
+def _storage(tensor):
+    """All the bytes that `tensor` is a view of."""
+    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+
+
+def _fingerprint(value):
+    if not torch.is_tensor(value):
+        return repr(value)
+    packed = value.clone(memory_format=torch.contiguous_format)
+    return value.dtype, value.shape, hashlib.sha256(_storage(packed).numpy()).digest()
+
+
+_answers = {}
+
+
+def oracle(op, *args, **keywords):
+    """The oracle's answer, worked out once for all back ends and memory layouts."""
+    key = (op, *keywords, *map(_fingerprint, (*args, *keywords.values())))
+    if key not in _answers:
+        _answers[key] = getattr(reference, op)(*args, **keywords)
+    return _answers[key]
+
+
+@dataclass(frozen=True)
+class Backend:
+    id: str
+    ops: object  # an op namespace, such as torch.ops.boxops
+    device: str = "cpu"
+    max_boxes: int | None = None  # in one call; a test with more is skipped
+    setup: Callable = nullcontext  # makes a context that is entered around each call
+
+    def move(self, value):
+        """A copy on the device, with the same strides and offset."""
+        if not torch.is_tensor(value):
+            return value
+        memory = _storage(value).to(self.device, copy=True).untyped_storage()
+        empty = torch.empty(0, dtype=value.dtype, device=self.device)
+        return empty.set_(memory, value.storage_offset(), value.shape, value.stride())
+
+    def fits(self, op, *args):
+        box_arrays = args[:2] if op == "box_iou" else args[:1]
+        count = sum(boxes.numel() // 4 for boxes in box_arrays)
+        return self.max_boxes is None or count <= self.max_boxes
+
+    def run(self, op, *args, **keywords):
+        """Calls an op on the device, sees that it changed no input, and brings the result back."""
+        if not self.fits(op, *args):
+            pytest.skip(f"{self.id} takes at most {self.max_boxes} boxes")
+        moved = [self.move(value) for value in args]
+        with self.setup():
+            result = getattr(self.ops, op)(*moved, **keywords)
+        for before, after in zip(args, moved, strict=True):
+            if torch.is_tensor(before):
+                assert torch.equal(_storage(after).cpu(), _storage(before)), "an input changed"
+        if torch.is_tensor(result):
+            return self._fetch(result)
+        return tuple(map(self._fetch, result))
+
+    def check(self, op, *args, **keywords):
+        """`run`, and the result must be the oracle's."""
+        result = self.run(op, *args, **keywords)
+        assert_same(result, oracle(op, *args, **keywords))
+        return result
+
+    def _fetch(self, result):
+        assert result.device.type == self.device and result.is_contiguous()
+        return result.cpu()
+
+
+@contextmanager
+def cpu_settings(target, threads):
+    before = boxops.build_info()
+    boxops.set_simd_target(target)
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        boxops.set_simd_target(before["simd_target"])
+        torch.set_num_threads(before["threads"])
+
+
+BACKENDS = [
+    Backend(f"{target}-{threads}t", torch.ops.boxops, setup=partial(cpu_settings, target, threads))
+    for target in boxops.build_info()["simd_targets"]
+    for threads in (1, 3)
+]
+if torch.cuda.is_available():
+    BACKENDS.append(Backend("cuda", torch.ops.boxops, device="cuda"))
