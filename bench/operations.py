@@ -69,6 +69,18 @@ def _box_iou_is_right(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> bool:
     return identical(result.split(rows), expected)
 
 
+def _multiclass_is_right(result: Any, boxes: Tensor, scores: Tensor, *options: Any) -> bool:
+    """Once the best few candidates fill the output, the rest cannot change it."""
+    candidates = (scores.float() >= options[0]).sum((1, 2))
+    limit = 500
+    while True:
+        expected = reference.multiclass_nms(boxes, scores, *options, max_candidates=limit)
+        full = expected.counts == expected.scores.shape[1]
+        if (full | (candidates <= limit)).all():
+            return identical(result, expected)
+        limit *= 2
+
+
 def _unshared(ours: Iterable[Hashable], theirs: Iterable[Hashable]) -> float:
     first, second = Counter(ours), Counter(theirs)
     return 1 - (first & second).total() / max(first.total(), second.total(), 1)
@@ -84,6 +96,14 @@ def _iou_difference(ours: Tensor, theirs: Any) -> float:
     return int(differing.count_nonzero()) / max(1, int(ours.count_nonzero()))
 
 
+def _detections_difference(ours: Any, theirs: Any) -> float:
+    _, scores, labels, _, _ = ours
+    image, rank = torch.where(labels >= 0)
+    columns = image, labels[image, rank], scores[image, rank].float()
+    return _unshared(zip(*(column.tolist() for column in columns), strict=True), theirs)
+
+
 NMS = Operation(boxops.nms, _nms_is_right, _kept_difference)
 BATCHED_NMS = Operation(boxops.batched_nms, _batched_nms_is_right, _kept_difference)
 BOX_IOU = Operation(boxops.box_iou, _box_iou_is_right, _iou_difference)
+MULTICLASS_NMS = Operation(boxops.multiclass_nms, _multiclass_is_right, _detections_difference)

@@ -1,6 +1,7 @@
 """The other libraries. Each is imported only when a case prepares one of its calls."""
 
 import os
+import sys
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -30,7 +31,9 @@ def versions(libraries: list[str]) -> dict[str, str]:
 
 def configure(threads: int) -> None:
     """Sets what the peers read as they load: our thread count, and no use of the network."""
-    for name in ("RAYON_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-        os.environ[name] = str(threads)
+    for pool in ("OMP", "RAYON", "NUMBA"):
+        os.environ[f"{pool}_NUM_THREADS"] = str(threads)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a pool would start up during the timings
     os.environ["YOLO_OFFLINE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # OpenVINO does without its model converter, which reports each import to its makers.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]

@@ -23,9 +23,11 @@ def arguments(
     ]
 
 
-def generated(count: int, images: int, settings: Settings) -> list[Arguments]:
-    made = scenes.scenes(settings.size(count), settings.images(images))
-    return arguments("nms", made, 0.5, settings)
+def generated(
+    function: str, count: int, images: int, settings: Settings, classes: int = 1
+) -> list[Arguments]:
+    made = scenes.scenes(settings.size(count), settings.images(images), classes)
+    return arguments(function, made, 0.5, settings)
 
 
 def _targets(function: str, count: float, settings: Settings) -> list[Target]:
@@ -56,7 +58,7 @@ def size_cases(settings: Settings) -> Iterator[Case]:
         yield Case(
             f"nms {settings.size(count):,} boxes",
             operations.NMS,
-            partial(generated, count, 16 if count <= 3_000 else 2, settings),
+            partial(generated, "nms", count, 16 if count <= 3_000 else 2, settings),
             peers.NMS,
             _targets("nms", count, settings),
         )

@@ -1,0 +1,110 @@
+import json
+import os
+import sys
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import torch
+
+from bench import operations, report
+from bench.__main__ import main
+from bench.case import FASTEST, Case, Peer, Prepared, Settings, Target
+from bench.measure import measure
+from bench.scenes import scene
+from bench.suites import SUITES
+from boxops import reference
+
+QUICK = Settings(torch.device("cpu"), gpu_rows=False, captures=None, quick=True)
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    """Takes back what the benchmark sets for the whole process, and saves its pauses."""
+    monkeypatch.setattr("bench.timing.wait_until_idle", lambda: None)
+    with mock.patch.dict(os.environ):
+        yield
+    sys.modules.pop("openvino.tools.ovc", None)
+
+
+def run(folder, *options):
+    status = main(["--quick", "--out", str(folder), *options])
+    return status, json.loads((folder / "results.json").read_text())["rows"]
+
+
+@pytest.mark.parametrize("options", [[], ["--gpu-rows"]])
+def test_a_run_checks_times_and_reports(tmp_path, options):
+    status, rows = run(tmp_path, "--peers", "torchvision", *options)
+    assert status == 0
+    assert {row["name"].split()[0] for row in rows} >= {"nms", "box_iou", "multiclass_nms"}
+    table = (tmp_path / "results.md").read_text(encoding="utf-8")
+    for row in rows:
+        assert row["right"] and not row["failures"]
+        assert not any(timing["differs"] for timing in row["timings"].values())
+        assert f"| {row['name']} |" in table
+
+
+def test_captures(tmp_path, shared_data):
+    only = "nms coco_yolox_val|dense_nanodet 0.25, whole"
+    captures = str(shared_data / "candidates")
+    status, rows = run(tmp_path, "--captures", captures, "--only", only, "--peers", "none")
+    assert (status, len(rows)) == (0, 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_the_sweep_ranks_the_worst_first(tmp_path):
+    only = "strided|int32|offsets|torch.ops"
+    status, rows = run(tmp_path, "--suite", "sweep", "--only", only, "--peers", "torchvision")
+    ratios = [row["ratio"] for row in rows]
+    assert status == 0 and len(ratios) > 5 and ratios == sorted(ratios)
+
+
+def one_case(operation=operations.NMS, peers=()):
+    inputs = [(*scene(100)[:2], 0.5)]
+    return Case("case", operation, lambda: inputs, peers, [Target(FASTEST, 1)])
+
+
+def test_a_wrong_result_fails_the_run(tmp_path, monkeypatch):
+    wrong = replace(operations.NMS, call=lambda *arguments: reference.nms(*arguments)[1:])
+    monkeypatch.setitem(SUITES, "nms", lambda settings: [one_case(wrong)])
+    assert run(tmp_path, "--suite", "nms", "--peers", "none")[0] == 1
+    assert "WRONG RESULT" in (tmp_path / "results.md").read_text(encoding="utf-8")
+
+
+def test_a_peer_that_differs_is_marked_and_one_that_fails_is_noted():
+    peers = [
+        Peer("lazy", "library", lambda *_: Prepared(lambda: torch.arange(3))),
+        Peer("broken", "library", lambda *_: Prepared(lambda: 1 / 0)),
+    ]
+    row = measure(one_case(peers=peers), QUICK, ["library"])
+    assert "| lazy † |" in report.line(row)
+    assert row.failures["broken"].startswith("ZeroDivisionError")
+
+
+def test_the_fast_check_accepts_only_the_oracles_answer(monkeypatch):
+    monkeypatch.setattr(operations, "PAIRS_AT_ONCE", 2_000)
+    arguments = (*scene(300, classes=2), 0.5)
+    kept = reference.batched_nms(*arguments)
+    assert operations.is_nms(kept, *arguments)
+    order = arguments[1].argsort(descending=True, stable=True)
+    for flipped in order[::20]:
+        one_changed = order[torch.isin(order, kept) ^ (order == flipped)]
+        assert not operations.is_nms(one_changed, *arguments)
+    assert not operations.is_nms(kept.flip(0), *arguments)
+
+
+@pytest.mark.parametrize(
+    "option, value",
+    [
+        ("--peers", "tv"),
+        ("--only", "("),
+        ("--only", "zzz"),
+        ("--threads", "0"),
+        ("--captures", "."),
+    ],
+)
+def test_a_bad_option_is_named(capsys, option, value):
+    with pytest.raises(SystemExit):
+        main(["--quick", option, value])
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert option in message and value in message
