@@ -107,6 +107,8 @@ def main(argv: list[str] | None = None) -> int:
             rows.sort(key=lambda row: row.ratio(FASTEST) or math.inf)
         if options.out:  # after each case, so that a run that is cut short leaves its rows
             report.write(rows, run, options.out)
+    if "sweep" in suites:
+        print("\nWorst first:\n", report.HEADER, *map(report.line, rows), sep="\n")
     print(*report.mean_lines(rows), "", *report.notes(rows, run), sep="\n")
     if options.out and find_spec("matplotlib"):
         from bench.plot import plot

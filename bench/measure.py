@@ -20,6 +20,8 @@ ROUNDS = 3  # everybody takes turns, so that a drift in the machine's speed touc
 TURN_SECONDS = 0.05
 SLOW_PASS_SECONDS = 0.2
 
+_started_up: set[str] = set()
+
 
 @dataclass
 class Timing:
@@ -65,8 +67,11 @@ def _first_pass(
     """Prepares a peer, then times it once on each input and compares its answers with ours."""
     prepared = [peer.prepare(*arguments) for arguments in inputs]
     calls = [timing.synchronized(one.call, settings.device) for one in prepared]
+    if peer.name not in _started_up:  # loading and compiling must not pass for slowness
+        _started_up.add(peer.name)
+        calls[0]()
     seconds, differences = [], []
-    timing.wait_until_idle()
+    timing.wait_until_idle(settings.device)
     for call, one, ours in zip(calls, prepared, results, strict=True):
         start = time.perf_counter()
         theirs = call()
@@ -76,14 +81,14 @@ def _first_pass(
     return calls, Timing(statistics.fmean(seconds), differs=differs, is_peer=bool(peer.library))
 
 
-def _take_turns(row: Row, calls: dict[str, list[Call]], quick: bool) -> None:
+def _take_turns(row: Row, calls: dict[str, list[Call]], settings: Settings) -> None:
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(1 if quick else ROUNDS):
+    for _ in range(1 if settings.quick else ROUNDS):
         for name, own in calls.items():
-            timing.wait_until_idle()
+            timing.wait_until_idle(settings.device)
             if row.timings[name].seconds < TURN_SECONDS:
                 own[-1]()  # wakes the library's threads
-            samples[name] += timing.passes(own, TURN_SECONDS / (10 if quick else 1))
+            samples[name] += timing.passes(own, TURN_SECONDS / (10 if settings.quick else 1))
     for name, times in samples.items():
         row.timings[name].seconds = statistics.median(times)
         row.timings[name].passes = len(times)
@@ -112,13 +117,14 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
                 row.failures[peer.name] = f"{type(error).__name__}: {error}".splitlines()[0]
     del results
 
+    # A peer far behind the best is left at its first pass; less readily if a target names it.
     best = min((one.seconds for one in row.timings.values() if one.is_peer), default=math.inf)
     too_slow = max(2 * best, SLOW_PASS_SECONDS / len(inputs))
     named = {target.against for target in case.targets}
     for name, one in row.timings.items():
         if one.seconds > too_slow * (5 if name in named else 1):
             del calls[name]
-    _take_turns(row, calls, settings.quick)
+    _take_turns(row, calls, settings)
 
     for target in case.targets:
         ratio = row.ratio(target.against)

@@ -11,8 +11,10 @@ import torch
 from bench.case import Call
 
 
-def wait_until_idle() -> None:
+def wait_until_idle(device: torch.device) -> None:
     """Waits for the last library's worker threads to stop spinning, for a second at most."""
+    if device.type != "cpu":
+        return  # they do not compete with a GPU, which slows down when left idle
     for _ in range(100):
         before = time.process_time()
         time.sleep(0.01)

@@ -21,7 +21,7 @@ QUICK = Settings(torch.device("cpu"), gpu_rows=False, captures=None, quick=True)
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
     """Takes back what the benchmark sets for the whole process, and saves its pauses."""
-    monkeypatch.setattr("bench.timing.wait_until_idle", lambda: None)
+    monkeypatch.setattr("bench.timing.wait_until_idle", lambda device: None)
     with mock.patch.dict(os.environ):
         yield
     sys.modules.pop("openvino.tools.ovc", None)

@@ -35,5 +35,6 @@ def configure(threads: int) -> None:
         os.environ[f"{pool}_NUM_THREADS"] = str(threads)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a pool would start up during the timings
     os.environ["YOLO_OFFLINE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["YOLO_VERBOSE"] = "false"
     # OpenVINO does without its model converter, which reports each import to its makers.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]

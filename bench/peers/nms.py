@@ -35,6 +35,11 @@ def _one_class(prepare: Prepare) -> Prepare:
     )
 
 
+def _above_zero(prepare: Prepare) -> Prepare:
+    """For a peer that also suppresses at the threshold itself, and so would keep one box at 0."""
+    return lambda *arguments: prepare(*arguments[:-1], max(arguments[-1], 1e-12))
+
+
 def _torchvision(name: str, boxes: Tensor, scores: Tensor, *rest: object) -> Prepared:
     import torchvision
 
@@ -63,13 +68,14 @@ def _opencv(name: str, boxes: Tensor, scores: Tensor, *rest: Tensor | float) -> 
     return Prepared(partial(getattr(cv2.dnn, name), *arrays, 0.0, rest[-1]), np.asarray)
 
 
+@_above_zero
 def _lsnms(boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float) -> Prepared:
     import lsnms
 
     corners = _array(boxes)
     corners = corners - min(corners.min(), 0)  # it refuses negative coordinates
     arrays = corners, _array(scores)
-    return Prepared(partial(lsnms.nms, *arrays, float(threshold), 0.0, labels.numpy()))
+    return Prepared(partial(lsnms.nms, *arrays, threshold, 0.0, labels.numpy()))
 
 
 def _powerboxes(name: str, boxes: Tensor, scores: Tensor, threshold: float) -> Prepared:
@@ -79,7 +85,7 @@ def _powerboxes(name: str, boxes: Tensor, scores: Tensor, threshold: float) -> P
     return Prepared(partial(getattr(powerboxes, name), *arrays, threshold, 0.0))
 
 
-_openvino = partial(_by_class, openvino_nms)
+_openvino = _above_zero(partial(_by_class, openvino_nms))
 _onnxruntime = partial(_by_class, onnxruntime_nms)
 _rtree = partial(_powerboxes, "rtree_nms")
 
