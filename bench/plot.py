@@ -7,6 +7,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from bench.case import FASTEST
 from bench.measure import Row
+from bench.report import times
 
 
 def plot(rows: list[Row], title: str, path: Path) -> None:
@@ -20,7 +21,7 @@ def plot(rows: list[Row], title: str, path: Path) -> None:
     for y, row in enumerate(rows):
         if ratio := row.ratio(FASTEST):
             axes.barh(y, ratio - 1, left=1, height=0.7, color="#dde6f0" if ratio > 1 else "#f5d0cc")
-            label = f" {ratio:.1f}x"
+            label = f" {times(ratio)}"
             axes.text(1, y, label, va="center", fontsize=8, transform=axes.get_yaxis_transform())
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log")

@@ -51,8 +51,11 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.2f} s"
 
 
-def _times(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:,.{0 if ratio >= 100 else 1}f}x"
+def times(ratio: float | None) -> str:
+    """Rounded down, so that a narrow miss does not read as the target."""
+    if ratio is None:
+        return ""
+    return f"{int(ratio):,}x" if ratio >= 100 else f"{int(ratio * 10) / 10}x"
 
 
 def _verdict(targets: dict[str, bool | None]) -> str:
@@ -82,8 +85,8 @@ def line(row: Row) -> str:
         _duration(ours) + (f" ({', '.join(asides)})" if asides else ""),
         peer + " †" * row.timings[peer].differs if peer else "",
         _duration(row.timings[peer].seconds) if peer else "",
-        _times(row.ratio(FASTEST)),
-        _times(row.ratio("torchvision")),
+        times(row.ratio(FASTEST)),
+        times(row.ratio("torchvision")),
         ", ".join(row.targets),
         _verdict(row.targets) if row.right else "**WRONG RESULT**",
     )
@@ -99,7 +102,7 @@ def mean_lines(rows: list[Row]) -> list[str]:
     if mean is None:
         return []
     name = "**geometric mean**, NMS of 500 boxes or more"
-    ratios = _times(mean), _times(mean_ratio(rows, "torchvision"))
+    ratios = times(mean), times(mean_ratio(rows, "torchvision"))
     verdict = _verdict({str(MEAN_TARGET): mean >= MEAN_TARGET.ratio})
     return [_line(name, "", "", "", *ratios, str(MEAN_TARGET), verdict)]
 

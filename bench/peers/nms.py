@@ -64,7 +64,7 @@ def _opencv(name: str, boxes: Tensor, scores: Tensor, *rest: Tensor | float) -> 
     boxes = boxes.double()
     rectangles = torch.cat([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
     labels = [value.int().numpy() for value in rest if isinstance(value, Tensor)]
-    arrays = rectangles.numpy(), _array(scores.float()), *labels
+    arrays = rectangles.tolist(), _array(scores.float()), *labels  # a list converts faster
     return Prepared(partial(getattr(cv2.dnn, name), *arrays, 0.0, rest[-1]), np.asarray)
 
 
