@@ -69,14 +69,23 @@ def _box_iou_is_right(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> bool:
     return identical(result.split(rows), expected)
 
 
-def _multiclass_is_right(result: Any, boxes: Tensor, scores: Tensor, *options: Any) -> bool:
+def _multiclass_is_right(
+    result: Any,
+    boxes: Tensor,
+    scores: Tensor,
+    least: float,
+    threshold: float,
+    most: int,
+    multi_label: bool,
+) -> bool:
     """Once the best few candidates fill the output, the rest cannot change it."""
-    candidates = (scores.float() >= options[0]).sum((1, 2))
+    candidates = (scores.float() >= least).sum((1, 2))
     limit = 500
     while True:
-        expected = reference.multiclass_nms(boxes, scores, *options, max_candidates=limit)
-        full = expected.counts == expected.scores.shape[1]
-        if (full | (candidates <= limit)).all():
+        expected = reference.multiclass_nms(
+            boxes, scores, least, threshold, most, multi_label, max_candidates=limit
+        )
+        if ((expected.counts == most) | (candidates <= limit)).all():
             return identical(result, expected)
         limit *= 2
 

@@ -1,5 +1,6 @@
 """The results as a picture: how many times faster than each peer, row by row."""
 
+import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -9,15 +10,17 @@ from bench.case import FASTEST
 from bench.measure import Row
 from bench.report import times
 
+MARKERS = "osD^vP<X>*d1"  # not ten, or they would repeat along with the colours
+
 
 def plot(rows: list[Row], title: str, path: Path) -> None:
     figure = Figure(figsize=(11, 2 + 0.26 * len(rows)), layout="constrained")
     axes = figure.subplots()
     peers = dict.fromkeys(name for row in rows for name, one in row.timings.items() if one.is_peer)
     for index, peer in enumerate(peers):
-        points = [(ratio, y) for y, row in enumerate(rows) if (ratio := row.ratio(peer))]
-        marker = "osD^vP<X>*h"[index % 11]
-        axes.scatter(*zip(*points, strict=True), s=24, marker=marker, label=peer, zorder=3)
+        ratios = [row.ratio(peer) or math.nan for row in rows]
+        marker = MARKERS[index % len(MARKERS)]
+        axes.scatter(ratios, range(len(rows)), s=24, marker=marker, label=peer, zorder=3)
     for y, row in enumerate(rows):
         if ratio := row.ratio(FASTEST):
             axes.barh(y, ratio - 1, left=1, height=0.7, color="#dde6f0" if ratio > 1 else "#f5d0cc")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from bench.case import Peer, Prepared
+from bench.peers.nms import as_array
 
 
 def _eager(boxes1: Tensor, boxes2: Tensor) -> Prepared:
@@ -33,8 +34,7 @@ def _compiled(boxes1: Tensor, boxes2: Tensor) -> Prepared:
 def _powerboxes(name: str, boxes1: Tensor, boxes2: Tensor) -> Prepared:
     import powerboxes
 
-    wide = torch.promote_types(boxes1.dtype, torch.float32)
-    arrays = [boxes.to(wide).contiguous().numpy() for boxes in (boxes1, boxes2)]
+    arrays = as_array(boxes1), as_array(boxes2)
     return Prepared(partial(getattr(powerboxes, name), *arrays), lambda distance: 1 - distance)
 
 

@@ -48,7 +48,11 @@ def _ultralytics(
 
     centred = torchvision.ops.box_convert(boxes.float(), "xyxy", "cxcywh")
     head = torch.cat([centred, scores.float()], 2).transpose(1, 2).contiguous()
-    options = {"multi_label": multi_label, "max_det": most, "max_time_img": torch.inf}
+    options: dict[str, Any] = {
+        "multi_label": multi_label,
+        "max_det": most,
+        "max_time_img": torch.inf,
+    }
     return Prepared(
         partial(non_max_suppression, head, least, threshold, **options),
         lambda images: _answer((rows[:, 5], rows[:, 4]) for rows in images),

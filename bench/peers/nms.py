@@ -13,13 +13,18 @@ from bench.peers.runtimes import onnxruntime_nms, openvino_nms
 Prepare = Callable[..., Prepared]
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    """Contiguous, in float64 if it is that already and else in float32."""
-    return (tensor if tensor.dtype == torch.float64 else tensor.float()).contiguous().numpy()
+def widened(tensor: Tensor) -> Tensor:
+    """In a type that every peer takes: float64 if it is that already, and else float32."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return widened(tensor).contiguous().numpy()
 
 
 def shifted_apart(boxes: Tensor, labels: Tensor) -> Tensor:
     """The class-offset trick: boxes moved so that no two classes touch."""
+    boxes = widened(boxes)
     return boxes + labels[:, None] * (boxes.max() - boxes.min() + 1)
 
 
@@ -43,9 +48,7 @@ def _above_zero(prepare: Prepare) -> Prepare:
 def _torchvision(name: str, boxes: Tensor, scores: Tensor, *rest: object) -> Prepared:
     import torchvision
 
-    if boxes.dtype != torch.float64:
-        boxes, scores = boxes.float(), scores.float()
-    return Prepared(partial(getattr(torchvision.ops, name), boxes, scores, *rest))
+    return Prepared(partial(getattr(torchvision.ops, name), widened(boxes), widened(scores), *rest))
 
 
 def _by_class(
@@ -64,7 +67,7 @@ def _opencv(name: str, boxes: Tensor, scores: Tensor, *rest: Tensor | float) -> 
     boxes = boxes.double()
     rectangles = torch.cat([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
     labels = [value.int().numpy() for value in rest if isinstance(value, Tensor)]
-    arrays = rectangles.tolist(), _array(scores.float()), *labels  # a list converts faster
+    arrays = rectangles.tolist(), as_array(scores.float()), *labels  # a list converts faster
     return Prepared(partial(getattr(cv2.dnn, name), *arrays, 0.0, rest[-1]), np.asarray)
 
 
@@ -72,16 +75,16 @@ def _opencv(name: str, boxes: Tensor, scores: Tensor, *rest: Tensor | float) -> 
 def _lsnms(boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float) -> Prepared:
     import lsnms
 
-    corners = _array(boxes)
+    corners = as_array(boxes)
     corners = corners - min(corners.min(), 0)  # it refuses negative coordinates
-    arrays = corners, _array(scores)
+    arrays = corners, as_array(scores)
     return Prepared(partial(lsnms.nms, *arrays, threshold, 0.0, labels.numpy()))
 
 
 def _powerboxes(name: str, boxes: Tensor, scores: Tensor, threshold: float) -> Prepared:
     import powerboxes
 
-    arrays = _array(boxes), _array(scores.double())
+    arrays = as_array(boxes), as_array(scores.double())
     return Prepared(partial(getattr(powerboxes, name), *arrays, threshold, 0.0))
 
 
