@@ -1,0 +1,58 @@
+"""Box formats and overlap in ONNX operators, rounded step by step as the kernels round."""
+
+from typing import Any, NamedTuple
+
+from onnx_ir import DataType, tensor
+from onnxscript import opset18
+
+op: Any = opset18
+Value = Any  # a tensor of the graph being built; Python's operators add nodes
+
+
+class Corners(NamedTuple):
+    x1: Value
+    y1: Value
+    x2: Value
+    y2: Value
+
+
+def constant(numbers: Any, dtype: DataType) -> Value:
+    return op.Constant(value=tensor(numbers, dtype=dtype))
+
+
+def compute_type(*inputs: Value) -> DataType:
+    narrow = (DataType.FLOAT, DataType.FLOAT16, DataType.BFLOAT16)
+    return DataType.FLOAT if all(value.dtype in narrow for value in inputs) else DataType.DOUBLE
+
+
+def corners(boxes: Value, fmt: str, dtype: DataType) -> Corners:
+    """The columns `[..., 1]` of `boxes` `[..., 4]`, widened and as xyxy."""
+    if fmt not in ("xyxy", "xywh", "cxcywh"):
+        raise ValueError(f"fmt must be 'xyxy', 'xywh' or 'cxcywh' to export to ONNX, got {fmt!r}")
+    a, b, c, d = op.Split(op.Cast(boxes, to=dtype), axis=-1, num_outputs=4)
+    if fmt == "xyxy":
+        return Corners(a, b, c, d)
+    if fmt == "xywh":
+        return Corners(a, b, a + c, b + d)
+    c, d = c * constant(0.5, dtype), d * constant(0.5, dtype)
+    return Corners(a - c, b - d, a + c, b + d)
+
+
+def _divisor_area(box: Corners, dtype: DataType) -> Value:
+    """NaN for a box with a NaN coordinate, and 1 for one without area, which intersects nothing."""
+    area = (box.x2 - box.x1) * (box.y2 - box.y1)
+    has_nan = op.Or(*(op.Or(op.IsNaN(x), op.IsNaN(y)) for x, y in (box[:2], box[2:])))
+    return op.Where(op.Or(has_nan, area > constant(0, dtype)), area, constant(1, dtype))
+
+
+def box_iou(boxes1: Value, boxes2: Value, fmt: str) -> Value:
+    dtype = compute_type(boxes1, boxes2)
+    a = corners(boxes1, fmt, dtype)
+    b = Corners(*(op.Unsqueeze(op.Squeeze(x, [-1]), [-2]) for x in corners(boxes2, fmt, dtype)))
+    zero = constant(0, dtype)
+    width = op.Min(a.x2, b.x2) - op.Max(a.x1, b.x1)
+    height = op.Min(a.y2, b.y2) - op.Max(a.y1, b.y1)
+    shared = op.Where(op.And(width > zero, height > zero), width * height, zero)
+    iou = shared / ((_divisor_area(a, dtype) + _divisor_area(b, dtype)) - shared)
+    wide = DataType.DOUBLE in (boxes1.dtype, boxes2.dtype)
+    return op.Cast(iou, to=DataType.DOUBLE if wide else DataType.FLOAT)
