@@ -1,10 +1,11 @@
 """Fast, exact box arithmetic for object detection, on the CPU and CUDA."""
 
-from boxops import _fakes  # noqa: F401
+from boxops import _fakes, onnx  # noqa: F401
 from boxops._info import build_info, set_simd_target
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
 from boxops.overlap import box_iou
+from boxops.patch import patch_torchvision
 from boxops.suppression import batched_nms, nms
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "build_info",
     "multiclass_nms",
     "nms",
+    "onnx",
+    "patch_torchvision",
     "set_simd_target",
     "unpad",
 ]
