@@ -39,7 +39,7 @@ target_link_libraries(boxops_runtime PUBLIC boxops_flags OpenMP::OpenMP_CXX)
 # The ops library: the schemas and the CPU back end. It needs no Python.
 add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/cpu_backend.cpp)
 target_link_libraries(boxops PRIVATE boxops_ops boxops_runtime)
-install(TARGETS boxops LIBRARY DESTINATION . COMPONENT python)
+install(TARGETS boxops LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
 # The same kernel sources, once for each instruction set.
 function(boxops_simd_target name)
@@ -68,5 +68,7 @@ if(BOXOPS_PYTHON)
   Python_add_library(_C MODULE WITH_SOABI csrc/python/module.cpp)
   target_link_libraries(_C PRIVATE boxops boxops_flags boxops_pybind11 OpenMP::OpenMP_CXX)
   target_compile_definitions(_C PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
-  install(TARGETS _C LIBRARY DESTINATION . COMPONENT python)
+  install(TARGETS _C LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 endif()
+
+include(cmake/package.cmake)
