@@ -4,6 +4,7 @@ from boxops import _fakes, onnx  # noqa: F401
 from boxops._info import build_info, set_simd_target
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
+from boxops.matching import match_boxes
 from boxops.overlap import box_iou
 from boxops.patch import patch_torchvision
 from boxops.suppression import batched_nms, nms
@@ -16,6 +17,7 @@ __all__ = [
     "box_convert",
     "box_iou",
     "build_info",
+    "match_boxes",
     "multiclass_nms",
     "nms",
     "onnx",

@@ -14,8 +14,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         command = importlib.import_module(f"boxops.cli.{arguments.command}")
         data, text = command.run(arguments)
-    except (ModuleNotFoundError, OSError, ValueError) as error:
-        print(f"boxops {arguments.command}: {error}", file=sys.stderr)
-        return 2
-    print(json.dumps(data, indent=2) if arguments.json else text)
-    return 0
+        print(json.dumps(data, indent=2) if arguments.json else text)
+        return 0
+    except ModuleNotFoundError as error:
+        message = f"needs {error.name}: run `pip install 'boxops[eval]'`"
+    except (OSError, ValueError) as error:
+        message = " ".join(str(error).splitlines())
+    print(f"boxops {arguments.command}: {message}", file=sys.stderr)
+    return 2

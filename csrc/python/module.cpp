@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cpu/dispatch.h"
+#include "python/evaluation.h"
 
 namespace {
 
@@ -36,4 +37,5 @@ PYBIND11_MODULE(_C, module) {
   module.def("simd_targets", simd_targets);
   module.def("simd_target", [] { return simd_targets()[boxops::cpu::current_simd_target()]; });
   module.def("set_simd_target", set_simd_target);
+  bind_evaluation(module);
 }

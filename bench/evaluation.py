@@ -1,0 +1,213 @@
+"""Times COCO evaluation beside its peers: `python -m bench.evaluation`.
+
+Each library runs in a process of its own, after its imports, and must give the same statistics.
+"""
+
+import argparse
+import contextlib
+import importlib
+import importlib.util
+import io
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import torch
+
+from bench.timing import peak_memory
+from boxops.evaluation import Evaluator, Report, evaluate
+from boxops.evaluation.display import table
+
+CLASSES, TRUTHS_PER_IMAGE, DETECTIONS_PER_IMAGE, BATCH = 80, 7.4, 100, 32
+
+# Each peer's data set class and evaluator, as module:name.
+PEERS = {
+    "hotcoco": ("hotcoco:COCO", "hotcoco:COCOeval"),
+    "ultrafast_pycocotools": ("ultrafast_pycocotools:COCO", "ultrafast_pycocotools:COCOeval"),
+    "faster_coco_eval": ("faster_coco_eval:COCO", "faster_coco_eval:COCOeval_faster"),
+    "pycocotools": ("pycocotools.coco:COCO", "pycocotools.cocoeval:COCOeval"),
+}
+
+Columns = dict[str, np.ndarray]
+Run = Callable[[], tuple[list[Any], float | None]]  # the statistics, and the time in memory
+
+
+class Measurement(NamedTuple):
+    stats: list[Any]
+    seconds: float
+    seconds_in_memory: float | None
+    megabytes: float | None
+
+
+def generate(images: int) -> tuple[Columns, Columns]:
+    """COCO-like truths and detections: one class in three boxes, and mostly weak false alarms."""
+    random = np.random.default_rng(0)
+    shares = 1 / np.arange(1, CLASSES + 1) ** 1.2
+
+    def scatter(count: int) -> Columns:
+        sizes = np.exp(random.uniform(2, 5.8, (count, 1)) + random.normal(0, 0.25, (count, 2)))
+        corners = random.uniform(0, 1, (count, 2)) * np.maximum((640, 480) - sizes, 1)
+        labels = 1 + random.choice(CLASSES, count, p=shares / shares.sum())
+        return {"boxes": np.hstack((corners, sizes)), "labels": labels}
+
+    truths = scatter(int(images * TRUTHS_PER_IMAGE))
+    count = len(truths["labels"])
+    truths["images"] = np.sort(random.integers(images, size=count))
+    truths["iscrowd"] = (random.random(count) < 0.01).astype(int)
+
+    found = scatter(images * DETECTIONS_PER_IMAGE)
+    found["images"] = np.repeat(np.arange(images), DETECTIONS_PER_IMAGE)
+    found["scores"] = 0.3 * random.random(len(found["labels"])) ** 3
+    # About three detections aim at each truth; the closer they come, the higher their score.
+    per_image = np.bincount(truths["images"], minlength=images)
+    slots = np.tile(np.arange(DETECTIONS_PER_IMAGE), images)
+    rows = np.flatnonzero(slots < 3 * per_image[found["images"]])
+    firsts = (np.cumsum(per_image) - per_image)[found["images"][rows]]
+    aims = firsts + random.integers(per_image[found["images"][rows]])
+    errors = random.uniform(0.02, 0.25, len(rows))
+    shifts = errors[:, None] * random.normal(size=(len(rows), 4))
+    found["boxes"][rows] = abs(
+        truths["boxes"][aims] + shifts * truths["boxes"][aims][:, [2, 3] * 2]
+    )
+    found["labels"][rows] = truths["labels"][aims]
+    found["scores"][rows] = (1 - 3.5 * errors) * random.uniform(0.5, 1, len(rows))
+
+    # Quarter pixels, so that float32 corners and the files' xywh are the very same boxes.
+    for side in (truths, found):
+        side["boxes"] = np.round(side["boxes"] * 4) / 4
+    found["scores"] = found["scores"].round(5)
+    return truths, found
+
+
+def write_files(images: int, folder: Path) -> None:
+    def records(side: Columns, **others: np.ndarray) -> list[dict[str, Any]]:
+        columns = {"image_id": side["images"], "category_id": side["labels"], "bbox": side["boxes"]}
+        columns |= others
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    truths, found = generate(images)
+    areas = truths["boxes"][:, 2:].prod(1)
+    ids = np.arange(len(areas)) + 1
+    truth = {
+        "info": {},
+        "images": [
+            {"id": i, "file_name": f"{i:012}.jpg", "width": 640, "height": 480}
+            for i in range(images)
+        ],
+        "categories": [{"id": i, "name": f"class {i}"} for i in range(1, CLASSES + 1)],
+        "annotations": records(truths, id=ids, area=areas, iscrowd=truths["iscrowd"]),
+    }
+    for name, data in (("truth", truth), ("results", records(found, score=found["scores"]))):
+        (folder / f"{name}.json").write_bytes(msgspec.json.encode(data))
+
+
+def _stats(report: Report) -> list[Any]:
+    return [-1 if value is None else value for value in (report.stats or {}).values()]
+
+
+def _evaluator(images: int) -> Run:
+    def items(side: Columns) -> list[dict[str, Any]]:
+        counts = np.bincount(side.pop("images"), minlength=images).tolist()
+        side["boxes"][:, 2:] += side["boxes"][:, :2]
+        tensors = [torch.from_numpy(column) for column in side.values()]
+        parts = [(t.float() if t.is_floating_point() else t).split(counts) for t in tensors]
+        return [dict(zip(side, row, strict=True)) for row in zip(*parts, strict=True)]
+
+    targets, predictions = map(items, generate(images))
+    for image, target in enumerate(targets):
+        target["image_id"] = image
+
+    def run() -> tuple[list[Any], float]:
+        start, evaluator = time.perf_counter(), Evaluator()
+        for first in range(0, images, BATCH):
+            evaluator.update(predictions[first : first + BATCH], targets[first : first + BATCH])
+        return _stats(evaluator.compute()), time.perf_counter() - start
+
+    return run
+
+
+def _peer(name: str, truth_file: str, results_file: str) -> Run:
+    places = (path.split(":") for path in PEERS[name])
+    coco, coco_eval = (getattr(importlib.import_module(module), key) for module, key in places)
+
+    def run() -> tuple[list[Any], float]:
+        truth = coco(truth_file)
+        evaluation = coco_eval(truth, truth.loadRes(results_file), "bbox")
+        start = time.perf_counter()
+        evaluation.evaluate()
+        evaluation.accumulate()
+        seconds = time.perf_counter() - start
+        evaluation.summarize()
+        return list(evaluation.stats[:12]), seconds
+
+    return run
+
+
+def measure(name: str, images: int, folder: Path, seconds: float) -> Measurement:
+    """The best of the runs that start within `seconds`, and the first one's peak memory."""
+    files = str(folder / "truth.json"), str(folder / "results.json")
+    runs: dict[str, Callable[[], Run]] = {
+        "Evaluator": lambda: _evaluator(images),
+        "evaluate": lambda: lambda: (_stats(evaluate(*files)), None),
+    }
+    run = runs[name]() if name in runs else _peer(name, *files)
+    results = []
+
+    def timed() -> None:
+        start = time.perf_counter()
+        with contextlib.redirect_stdout(io.StringIO()):
+            results.append((*run(), time.perf_counter() - start))
+
+    end = time.perf_counter() + seconds
+    peak = peak_memory(timed, torch.device("cpu"))
+    while time.perf_counter() < end:
+        timed()
+    stats, in_memory, whole = zip(*results, strict=True)
+    return Measurement(stats[0], min(whole), in_memory[0] and min(in_memory), peak and peak / 1e6)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, help="(default: all installed)")
+    parser.add_argument("--seconds", type=float, default=3, help="to repeat each library for")
+    options = parser.parse_args(argv)
+    installed = [name for name in PEERS if importlib.util.find_spec(name)]
+
+    measured = {}
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(options.images, Path(folder))
+        for name in (
+            "Evaluator",
+            "evaluate",
+            *(installed if options.peers is None else options.peers),
+        ):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                job = pool.submit(measure, name, options.images, Path(folder), options.seconds)
+                measured[name] = job.result()
+            np.testing.assert_allclose(
+                measured[name].stats, measured["Evaluator"].stats, 0, 1e-12, err_msg=name
+            )
+
+    print(f"{options.images:,} images, {torch.get_num_threads()} threads; all statistics agree")
+    rows = [
+        (
+            name,
+            m.seconds_in_memory,
+            None if name == "Evaluator" else m.seconds,
+            m.megabytes and round(m.megabytes),
+        )
+        for name, m in measured.items()
+    ]
+    print(table([("", "from memory (s)", "from files (s)", "peak memory (MB)"), *rows]))
+
+
+if __name__ == "__main__":
+    main()

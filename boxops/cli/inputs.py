@@ -1,0 +1,32 @@
+"""From the options that several subcommands share to what they stand for."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from boxops.evaluation.dataset import Dataset
+from boxops.evaluation.files import Source, load
+from boxops.evaluation.files.writing import check_output
+from boxops.evaluation.protocols import Protocol
+
+_INPUTS = ("truth", "detections", "names", "truth_names", "detection_names", "photo")
+
+
+def source(arguments: Namespace, role: str) -> Source:
+    options = vars(arguments)
+    return Source(
+        arguments.truth if role == "truth" else arguments.detections,
+        options[f"{role}_layout"],
+        options[f"{role}_relative"],
+        options[f"{role}_names"] or arguments.names,
+    )
+
+
+def dataset(arguments: Namespace, protocol: Protocol) -> Dataset:
+    sources = source(arguments, "truth"), source(arguments, "detection")
+    return load(*sources, protocol, arguments.image_sizes, arguments.min_score)
+
+
+def protect(arguments: Namespace, output: Path | None) -> None:
+    """Refuses an output that would replace an input."""
+    if output:
+        check_output(output, *map(vars(arguments).get, _INPUTS))

@@ -1,0 +1,50 @@
+"""`boxops tune`: mAP against the NMS threshold."""
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from boxops.cli import inputs
+from boxops.evaluation.display import printable, progress, table
+from boxops.evaluation.protocols import Protocol
+from boxops.evaluation.scoring import score
+from boxops.evaluation.suppression import Suppression
+
+_THRESHOLDS = [step / 20 for step in range(1, 20)]
+
+
+def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
+    inputs.protect(arguments, arguments.plot)
+    protocol = Protocol(arguments.protocol, arguments.iou, arguments.max_detections)
+    dataset = inputs.dataset(arguments, protocol)
+    raw = dataset.detections
+    without = score(dataset, protocol).mAP
+    if without is None:
+        raise ValueError(f"{arguments.truth}: no box to find, so there is no mAP to tune")
+
+    setting, values = "iou_threshold", sorted(arguments.thresholds or _THRESHOLDS)
+    trials: list[dict[str, Any]] = []
+    for value in progress(values, "tuning"):
+        kept, scores = Suppression(value, arguments.class_agnostic).apply(raw)
+        report = score(replace(dataset, detections=replace(raw[kept], scores=scores)), protocol)
+        trials.append({setting: value, "mAP": report.mAP, "kept": len(kept)})
+    best = max(trials, key=lambda trial: trial["mAP"])
+    notes = list(dataset.notes)
+    if trials[-1]["kept"] == len(raw):
+        notes.append(
+            f"nothing is suppressed at {values[-1]:g}: have these detections been through NMS?"
+        )
+    if arguments.plot:
+        from boxops.evaluation import plots  # Matplotlib is slow to import
+
+        figure = plots.tuning(setting, values, [trial["mAP"] for trial in trials], without)
+        plots.save(figure, arguments.plot)
+
+    rows = [(f"{trial[setting]:g}", trial["mAP"], trial["kept"]) for trial in trials]
+    lines = [
+        table([(setting, "mAP", "kept"), *rows, ("no NMS", without, len(raw))]),
+        f"\nbest: {setting} {best[setting]:g}, mAP {best['mAP']:.4f} ({protocol.name})",
+        *(f"note: {printable(note)}" for note in notes),
+    ]
+    data = {"best": best, "trials": trials, "mAP_without_nms": without, "notes": notes}
+    return data, "\n".join(lines)

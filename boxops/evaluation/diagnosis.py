@@ -1,0 +1,45 @@
+"""Separates finding an object from naming it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from boxops.evaluation.dataset import Dataset
+from boxops.evaluation.display import progress
+from boxops.matching import match_boxes
+
+
+def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
+    """Matches each image optimally, whatever the labels, and sums over the images."""
+    truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
+    detections = dataset.detections
+    truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)
+    images = list(zip(detections.rows_by_image(count), truths.rows_by_image(count), strict=True))
+
+    ious: list[float] = []
+    agreements: list[bool] = []
+    for rows, truth_rows in progress(images, "diagnosing"):
+        pairs, their_ious = match_boxes(
+            torch.from_numpy(boxes[rows]),
+            torch.from_numpy(truth_boxes[truth_rows]),
+            scores=torch.from_numpy(detections.scores[rows]),
+        )
+        i, j = pairs.numpy().T
+        ious += their_ious.tolist()
+        agreements += (detections.labels[rows[i]] == truths.labels[truth_rows[j]]).tolist()
+
+    def table(right: np.ndarray) -> dict[str, int]:
+        tp = int(right.sum())
+        return {"tp": tp, "fp": len(detections) - tp, "fn": len(truths) - tp}
+
+    located, named = np.array(ious) >= iou_threshold, np.array(agreements, bool)
+    places = sum(max(len(rows), len(truth_rows)) for rows, truth_rows in images)
+    return {
+        "pairs": len(ious),
+        "mean_iou": sum(ious) / places if places else None,
+        "class_accuracy": float(named.mean()) if ious else None,
+        "localization": table(located),
+        "recognition": table(named),
+        "joint": table(located & named),
+    }

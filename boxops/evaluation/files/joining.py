@@ -1,0 +1,135 @@
+"""Joins the truth and the detections, which may number their images and classes differently."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxops.evaluation.dataset import Dataset, Id, distinct_names, id_order
+from boxops.evaluation.files import images
+from boxops.evaluation.files.images import ImageSizes
+from boxops.evaluation.files.reading import read
+from boxops.evaluation.files.side import Catalog, Side, Source, as_id, some
+from boxops.evaluation.protocols import Protocol
+
+# What the two sides share: each key's title, and each side's entries as indices into them.
+Joined = tuple[dict[Id, str], np.ndarray, np.ndarray]
+
+
+def load(
+    truth_source: str | Path | Source,
+    detection_source: str | Path | Source,
+    protocol: Protocol,
+    image_sizes: ImageSizes = None,
+    min_score: float | None = None,
+) -> Dataset:
+    if min_score is not None and math.isnan(min_score):
+        raise ValueError("min_score must be a number, got nan")
+    truth, found = read(truth_source, "truth"), read(detection_source, "detection")
+    titles, truth_images, found_images = _join_images(truth, found, protocol, image_sizes)
+    stems = list(titles.values())
+    (classes, truth_labels, found_labels), notes = _join_classes(truth, found)
+    truths, detections = (
+        replace(side.boxes, images=places[side.boxes.images], labels=labels[side.boxes.labels])
+        for side, places, labels in (
+            (truth, truth_images, truth_labels),
+            (found, found_images, found_labels),
+        )
+    )
+
+    sizes = np.zeros((len(stems), 2))
+    for side, places in ((found, found_images), (truth, truth_images)):
+        known = images.are_known(side.sizes) & (places >= 0)
+        sizes[places[known]] = side.sizes[known]
+    # IoU needs no sizes if both sides are relative, but for the pixel that VOC adds.
+    sizeless = truth.relative and found.relative and not protocol.voc
+    sizeless = sizeless and image_sizes is None and not sizes.any()
+    if sizeless:
+        notes.append(f"the statistics by size need the images' sizes. {images.ASK_FOR_SIZES}")
+    elif truth.relative or found.relative:
+        sizes = images.complete(sizes, stems, image_sizes)
+        truths = images.in_pixels(truth, truths, sizes, stems)
+        detections = images.in_pixels(found, detections, sizes, stems)
+
+    for side in (truth, found):
+        inverted = np.flatnonzero((side.boxes.xywh[:, 2] < 0) | (side.boxes.xywh[:, 3] < 0))
+        if len(inverted):
+            notes.append(
+                f"{side.locate(inverted[0])}: a box with a negative width or height overlaps "
+                f"nothing ({len(inverted):,} in the file)"
+            )
+    if min_score is not None:
+        detections = detections[detections.scores >= min_score]
+    names = distinct_names(list(classes), list(classes.values()))
+    return Dataset(truths, detections, list(titles), names, stems, not sizeless, notes)
+
+
+def _keys(truth: Catalog, found: Catalog) -> tuple[Sequence[Id], Sequence[Id]]:
+    """Names if both sides have them, else ids. Some tools write the truth's names as their ids."""
+    if truth.names and found.names:
+        return truth.names, found.names
+    if truth.names and not set(found.ids) <= set(truth.ids):
+        names_as_ids = [as_id(name) for name in truth.names]
+        if set(found.ids) <= set(names_as_ids):
+            return names_as_ids, found.ids
+    return truth.ids, found.ids
+
+
+def _used(keys: Sequence[Id], column: np.ndarray) -> list[Id]:
+    return [keys[i] for i in np.flatnonzero(np.bincount(column))]
+
+
+def _places(order: Sequence[Id], *sides: Sequence[Id]) -> list[np.ndarray]:
+    index = {key: i for i, key in enumerate(order)}
+    return [np.array([index.get(key, -1) for key in keys], np.int32) for keys in sides]
+
+
+def _join_images(truth: Side, found: Side, protocol: Protocol, image_sizes: ImageSizes) -> Joined:
+    keys, found_keys = _keys(truth.images, found.images)
+    titles = dict(zip(keys, truth.images.titles, strict=True))
+    if len(titles) < len(keys):
+        raise ValueError(f"{truth.files[0].parent}: two images' names stand for the same id")
+    used = _used(found_keys, found.boxes.images)
+    strangers = [key for key in used if key not in titles]
+    if truth.layout == "yolo":  # a background image has no label file
+        photos = images.list_photos(image_sizes)
+        if photos is not None:
+            stems = {key: stem for stem in photos for key in (stem, as_id(stem))}
+            titles |= {key: stems[key] for key in strangers if key in stems}
+        elif not titles.keys().isdisjoint(found_keys):
+            titles |= {key: str(key) for key in strangers}
+    if stranger := [key for key in strangers if key not in titles][:1]:
+        row = int(np.argmax(found.boxes.images == found_keys.index(stranger[0])))
+        raise ValueError(
+            f"{found.locate(row)}: the truth has no image {stranger[0]!r}. It has {some(keys)}."
+        )
+
+    # This order breaks ties of score.
+    ranks: dict[Id, Id] = dict(titles)
+    if truth.layout == "coco" and not (protocol.voc and truth.images.names):
+        ranks = dict(zip(keys, truth.images.ids, strict=True))
+    order = sorted(titles, key=lambda key: id_order(ranks[key]))
+    places, found_places = _places(order, keys, found_keys)
+    return {key: titles[key] for key in order}, places, found_places
+
+
+def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
+    keys, found_keys = _keys(truth.classes, found.classes)
+    titles = dict(zip(keys, truth.classes.titles, strict=True))
+    used = _used(found_keys, found.boxes.labels)
+    strangers = [key for key in used if key not in titles]
+    if titles and used and len(strangers) == len(used):
+        raise ValueError(
+            f"{found.locate(0)}: no label in common: the truth has {some(keys)}, the detections "
+            f"{some(used)}. To name class numbers, pass --truth-names or --detection-names."
+        )
+    notes = [f"detected classes that the truth lacks: {some(strangers)}"] if strangers else []
+
+    for key, title in zip(found_keys, found.classes.titles, strict=True):
+        if key not in titles or not truth.classes.names:
+            titles[key] = title
+    order = sorted(titles, key=id_order)
+    places, found_places = _places(order, keys, found_keys)
+    return ({key: titles[key] for key in order}, places, found_places), notes
