@@ -14,45 +14,33 @@ def _check(boxes: Tensor, name: str, fmt: str) -> None:
 
 
 def _widened(boxes: Tensor) -> Tensor:
-    if not boxes.is_floating_point():
-        return boxes.long()
     return boxes if boxes.dtype == torch.float64 else boxes.float()
 
 
-def _narrowed(values: Tensor, dtype: torch.dtype) -> Tensor:
-    """int64 `values` as `dtype` if they all fit. A traced graph cannot tell, so it stays wide."""
+def _narrowed(wrapped: Tensor, rounded: Tensor, dtype: torch.dtype) -> Tensor:
+    """One integer result, given in int64 and in float64, as `dtype` or else as either of those.
+
+    A traced graph cannot look at the values, so it takes int64.
+    """
     if not torch.jit.is_scripting() and (torch.jit.is_tracing() or torch.compiler.is_compiling()):
-        return values
-    narrow = values.to(dtype)
-    return narrow if values.is_meta or torch.equal(narrow.long(), values) else values
+        return wrapped
+    if wrapped.is_meta:
+        return wrapped.to(dtype)
+    for values in (wrapped.to(dtype), wrapped):
+        # 64 bits that wrapped around are off by a multiple of 2 ** 64.
+        far_off = (values.double() - rounded).abs() > 2.0**63
+        if torch.equal(values.long(), wrapped) and not far_off.any():
+            return values
+    return rounded
 
 
-def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
-    """The areas `[...]` of `boxes` `[..., 4]`.
-
-    Half precision gives float32. Integers give int32, or int64 if the boxes are int64 or an area
-    needs it.
-    """
-    _check(boxes, "fmt", fmt)
-    a, b, c, d = _widened(boxes).unbind(-1)
-    area = (c - a) * (d - b) if fmt == "xyxy" else c * d
-    if boxes.is_floating_point() or boxes.dtype == torch.int64:
-        return area
-    return _narrowed(area, torch.int32)
+def _area(boxes: Tensor, fmt: str) -> Tensor:
+    a, b, c, d = boxes.unbind(-1)
+    return (c - a) * (d - b) if fmt == "xyxy" else c * d
 
 
-def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    """`boxes` `[..., 4]` in another format.
-
-    The result has the boxes' dtype, except that integers give float32 when either format is
-    `"cxcywh"`, and int64 when a result needs it.
-    """
-    _check(boxes, "in_fmt", in_fmt)
-    _check(boxes, "out_fmt", out_fmt)
-    if in_fmt == out_fmt:
-        return boxes.clone()
-    halved = not boxes.is_floating_point() and "cxcywh" in (in_fmt, out_fmt)
-    a, b, c, d = (boxes.double() if halved else _widened(boxes)).unbind(-1)
+def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    a, b, c, d = boxes.unbind(-1)
     if in_fmt == "xywh":
         c, d = a + c, b + d
     elif in_fmt == "cxcywh":
@@ -61,9 +49,35 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         c, d = c - a, d - b
     elif out_fmt == "cxcywh":
         a, b, c, d = 0.5 * a + 0.5 * c, 0.5 * b + 0.5 * d, c - a, d - b
-    converted = torch.stack((a, b, c, d), -1)
-    if halved:
-        return converted.float()
-    if boxes.is_floating_point() or boxes.dtype == torch.int64:
-        return converted.to(boxes.dtype)
-    return _narrowed(converted, boxes.dtype)
+    return torch.stack((a, b, c, d), -1)
+
+
+def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
+    """The areas `[...]` of `boxes` `[..., 4]`.
+
+    Half precision gives float32. int64 gives int64, and other integers int32. If an area does not
+    fit, the result is int64, or failing that float64.
+    """
+    _check(boxes, "fmt", fmt)
+    if boxes.is_floating_point():
+        return _area(_widened(boxes), fmt)
+    dtype = torch.int64 if boxes.dtype == torch.int64 else torch.int32
+    return _narrowed(_area(boxes.long(), fmt), _area(boxes.double(), fmt), dtype)
+
+
+def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    """`boxes` `[..., 4]` in another format.
+
+    The result has the boxes' dtype, except that integers give float32 when either format is
+    `"cxcywh"`. If an integer does not fit, the result is int64, or failing that float64.
+    """
+    _check(boxes, "in_fmt", in_fmt)
+    _check(boxes, "out_fmt", out_fmt)
+    if in_fmt == out_fmt:
+        return boxes.clone()
+    if boxes.is_floating_point():
+        return _converted(_widened(boxes), in_fmt, out_fmt).to(boxes.dtype)
+    rounded = _converted(boxes.double(), in_fmt, out_fmt)
+    if "cxcywh" in (in_fmt, out_fmt):
+        return rounded.float()
+    return _narrowed(_converted(boxes.long(), in_fmt, out_fmt), rounded, boxes.dtype)

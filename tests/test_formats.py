@@ -1,0 +1,101 @@
+import itertools
+
+import pytest
+import torch
+from torch import tensor
+from torchvision import ops as vision
+
+from boxops import box_area, box_convert
+from tests import generators as make
+from tests.backends import assert_same
+
+DTYPES = (*make.FLOATS, *make.SIGNED, torch.uint8)
+PAIRS = list(itertools.product(make.FORMATS, repeat=2))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(0,), (20,), (2, 3, 5)], ids=str)
+def test_values_and_types_are_torchvisions(shape, dtype):
+    layout = "clusters" if dtype in (torch.float32, torch.float64) else "lattice"
+    for in_fmt, out_fmt in PAIRS:
+        boxes = make.boxes(make.seeded(0), *shape, layout=layout, dtype=dtype, fmt=in_fmt)
+        assert_same(box_area(boxes, in_fmt), vision.box_area(boxes, in_fmt))
+        assert_same(box_convert(boxes, in_fmt, out_fmt), vision.box_convert(boxes, in_fmt, out_fmt))
+
+
+@pytest.mark.parametrize(
+    "dtype, box, area, area_type",
+    [
+        (torch.float16, [0, 0, 300, 300], 90_000, torch.float32),
+        (torch.uint8, [0, 0, 255, 255], 255**2, torch.int32),
+        (torch.int8, [-128, -128, 127, 127], 255**2, torch.int32),
+        (torch.int16, [-30_000, -30_000, 30_000, 30_000], 60_000**2, torch.int64),
+        (torch.uint16, [0, 0, 65_535, 65_535], 65_535**2, torch.int64),
+        (torch.int32, [0, 0, 100_001, 100_001], 100_001**2, torch.int64),
+        (torch.int32, [-(2**31), -(2**31), 2**30, 2**30], 9 * 2**60, torch.float64),
+        (torch.int64, [2**62, 0, 2**62 + 3, 5], 15, torch.int64),
+        (torch.int64, [0, 0, 2**40, 2**40], 2**80, torch.float64),
+        (torch.uint64, [2**63, 0, 2**63 + 3, 5], 15, torch.int32),
+    ],
+)
+def test_areas_never_overflow(dtype, box, area, area_type):
+    got = box_area(tensor([box], dtype=dtype))
+    assert (got.tolist(), got.dtype) == ([area], area_type)
+
+
+@pytest.mark.parametrize(
+    "dtype, box, in_fmt, out_fmt, converted",
+    [
+        (torch.uint8, [200, 200, 100, 100], "xywh", "xyxy", [200, 200, 300, 300]),
+        (torch.uint8, [200, 200, 250, 251], "xyxy", "cxcywh", [225, 225.5, 50, 51]),
+        (torch.uint8, [9, 9, 4, 4], "xyxy", "xywh", [9, 9, -5, -5]),
+        (torch.uint64, [9, 9, 4, 4], "xyxy", "xywh", [9, 9, -5, -5]),
+        (torch.int8, [-100, 0, 100, 1], "xyxy", "xywh", [-100, 0, 200, 1]),
+        (torch.int64, [2**62, 0, 2**62, 1], "xywh", "xyxy", [2**62, 0, 2**63, 1]),
+        (torch.float16, [40_000, 0, 40_064, 2], "xyxy", "cxcywh", [40_032, 1, 64, 2]),
+        (torch.float32, [2.0**127, 0, 2.0**127, 2], "xyxy", "cxcywh", [2**127, 1, 0, 2]),
+    ],
+)
+def test_conversions_never_overflow(dtype, box, in_fmt, out_fmt, converted):
+    assert box_convert(tensor([box], dtype=dtype), in_fmt, out_fmt).tolist() == [converted]
+
+
+@pytest.mark.parametrize("in_fmt, out_fmt", PAIRS)
+def test_gradients(in_fmt, out_fmt):
+    boxes = make.boxes(make.seeded(1), 3, dtype=torch.float64, fmt=in_fmt).requires_grad_()
+    assert torch.autograd.gradcheck(
+        lambda boxes: (box_area(boxes, in_fmt), box_convert(boxes, in_fmt, out_fmt)), boxes
+    )
+
+
+@pytest.mark.parametrize("in_fmt, out_fmt", PAIRS)
+def test_the_result_is_a_copy(in_fmt, out_fmt):
+    boxes = torch.ones(2, 4)
+    box_convert(boxes, in_fmt, out_fmt).zero_()
+    assert boxes.eq(1).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int16], ids=str)
+@pytest.mark.parametrize("device", ["meta", *["cuda"] * torch.cuda.is_available()])
+def test_other_devices(device, dtype):
+    boxes = make.boxes(make.seeded(2), 5, layout="lattice", dtype=dtype)
+    for function in (box_area, lambda boxes: box_convert(boxes, "xyxy", "xywh")):
+        torch.testing.assert_close(function(boxes.to(device)), function(boxes).to(device))
+
+
+@pytest.mark.parametrize(
+    "function, args, message",
+    [
+        (box_area, (torch.ones(2, 4), "yxyx"), "fmt must be 'xyxy', .*got 'yxyx'"),
+        (box_area, (torch.ones(2, 5),), r"boxes must have shape \[..., 4\], got \[2, 5\]"),
+        (box_area, (torch.ones(()),), r"boxes must have shape \[..., 4\], got \[\]"),
+        (box_area, (torch.ones(2, 4).bool(),), "boxes must have an integer or .*got torch.bool"),
+        (box_convert, (torch.ones(2, 4), "XYXY", "xyxy"), "in_fmt must be .*got 'XYXY'"),
+        (box_convert, (torch.ones(2, 4), "xyxy", ""), "out_fmt must be .*got ''"),
+        (box_convert, (torch.ones(4, 2), "xyxy", "xyxy"), r"boxes must .*got \[4, 2\]"),
+        (box_convert, (torch.ones(2, 4).cfloat(), "xyxy", "xywh"), "got torch.complex64"),
+    ],
+)
+def test_bad_arguments(function, args, message):
+    with pytest.raises(ValueError, match=message):
+        function(*args)
