@@ -43,7 +43,8 @@ def oracle(op, *args, **keywords):
     """The oracle's answer, worked out once for all back ends and memory layouts."""
     key = (op, *keywords, *map(_fingerprint, (*args, *keywords.values())))
     if key not in _answers:
-        _answers[key] = getattr(reference, op)(*args, **keywords)
+        with torch.inference_mode():
+            _answers[key] = getattr(reference, op)(*args, **keywords)
     return _answers[key]
 
 

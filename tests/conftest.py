@@ -6,6 +6,10 @@ import pytest
 from tests.backends import BACKENDS
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-image", action="store_true", help="skip no image of any capture")
+
+
 @pytest.fixture(params=BACKENDS, ids=lambda backend: backend.id)
 def backend(request):
     """Each back end that this machine can run."""

@@ -138,7 +138,7 @@ def planted_pairs(rng, pairs, threshold, dtype=torch.float32, offset=0.0, expone
 
 
 def with_neighbours(value):
-    """A 0-d tensor's value, and the floats of its dtype next to it, as far as they are in [0, 1]."""
+    """A 0-d tensor's value and the floats on either side of it: those that are in [0, 1]."""
     around = value.nextafter(value.new_tensor([-1, value.item(), 2]))
     return [number for number in around.tolist() if 0 <= number <= 1]
 

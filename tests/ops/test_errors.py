@@ -1,0 +1,135 @@
+"""Each bad argument is refused with its name, what is accepted and what it was."""
+
+import math
+import re
+
+import pytest
+import torch
+from torch import zeros
+
+GOOD = {
+    "box_iou": {"boxes1": zeros(2, 3, 4), "boxes2": zeros(2, 5, 4), "fmt": "xyxy"},
+    "nms": {"boxes": zeros(3, 4), "scores": zeros(3), "iou_threshold": 0.5},
+    "batched_nms": {
+        "boxes": zeros(3, 4),
+        "scores": zeros(3),
+        "idxs": zeros(3).long(),
+        "iou_threshold": 0.5,
+    },
+    "multiclass_nms": {
+        "boxes": zeros(2, 3, 4),
+        "scores": zeros(2, 3, 5),
+        "score_threshold": 0.1,
+        "iou_threshold": 0.5,
+    },
+}
+NMS = ("nms", "batched_nms")
+ALL_NMS = (*NMS, "multiclass_nms")
+
+
+def call(backend, op, **changes):
+    arguments = GOOD[op] | changes
+    tensors = [arguments.pop(name) for name, good in GOOD[op].items() if torch.is_tensor(good)]
+    return backend.run(op, *tensors, **arguments)
+
+
+def refused(name, accepted, got):
+    pattern = f"{name} must .*{re.escape(accepted)}.*, got .*{re.escape(str(got))}"
+    return pytest.raises(ValueError, match=pattern)
+
+
+@pytest.mark.parametrize(
+    "ops, name, accepted, shapes",
+    [
+        (["box_iou"], "boxes1", "[..., N, 4]", [[], [4], [0], [3, 5], [0, 3], [1] * 10 + [4]]),
+        (["box_iou"], "boxes2", "[..., M, 4]", [[], [4], [4, 3], [2, 5, 0]]),
+        (["box_iou"], "boxes2", "broadcast", [[3, 5, 4], [0, 5, 4], [2, 3, 5, 4]]),
+        (NMS, "boxes", "[N, 4]", [[], [4], [0], [3, 5], [4, 3], [1, 3, 4]]),
+        (NMS, "scores", "[3]", [[], [0], [2], [4], [3, 1], [1, 3]]),
+        (["batched_nms"], "idxs", "[3]", [[], [0], [2], [4], [3, 1]]),
+        (["multiclass_nms"], "boxes", "[B, N, C, 4]", [[], [3, 4], [2, 3, 5], [2, 3, 5, 1, 4]]),
+        (
+            ["multiclass_nms"],
+            "scores",
+            "[B, N, C]",
+            [[], [2, 3], [1, 3, 5], [2, 5, 3], [2, 3, 5, 1]],
+        ),
+    ],
+)
+def test_shapes(backend, ops, name, accepted, shapes):
+    for op in ops:
+        for shape in shapes:
+            with refused(name, accepted, shape):
+                call(backend, op, **{name: GOOD[op][name].new_zeros(shape)})
+
+
+def test_boxes_and_scores_with_different_classes(backend):
+    with refused("scores", "[2, 3, 6, 4]", [2, 3, 5]):
+        call(backend, "multiclass_nms", boxes=zeros(2, 3, 6, 4))
+
+
+@pytest.mark.parametrize("op", GOOD)
+def test_dtypes(backend, op):
+    never = {torch.bool: "Bool", torch.complex64: "ComplexFloat", torch.float8_e5m2: "Float8_e5m2"}
+    also = {"scores": {torch.int64: "Long"}, "idxs": {torch.float32: "Float"}}
+    for name, good in GOOD[op].items():
+        if torch.is_tensor(good):
+            for dtype, spelled in (never | also.get(name, {})).items():
+                with refused(name, "integer" if name == "idxs" else "float32", spelled):
+                    call(backend, op, **{name: good.to(dtype)})
+
+
+@pytest.mark.parametrize(
+    "ops, name, accepted, values",
+    [
+        (GOOD, "fmt", "'xyxy', 'xywh'", ["", "XYXY", "xyxy ", "yxyx"]),
+        (ALL_NMS, "iou_threshold", "[0, 1]", [-0.1, -1e-300, 1 + 2**-52, 50, math.inf, math.nan]),
+        (ALL_NMS, "max_output", "0 or more", [-1, -(2**63)]),
+        (["multiclass_nms"], "max_candidates", "0 or more", [-1, -(2**63)]),
+        (["multiclass_nms"], "score_threshold", "a number", [math.nan]),
+    ],
+)
+def test_values(backend, ops, name, accepted, values):
+    for op in ops:
+        for value in values:
+            with refused(name, accepted, value):
+                call(backend, op, **{name: value})
+
+
+@pytest.mark.parametrize("op", GOOD)
+def test_python_types(backend, op):
+    for name in GOOD[op]:
+        with pytest.raises(RuntimeError, match=f"argument '{name}'.* 'list'"):
+            getattr(backend.ops, op)(**GOOD[op] | {name: [1]})
+
+
+def test_empty_inputs_are_checked_too(backend):
+    with refused("iou_threshold", "[0, 1]", 2):
+        backend.run("nms", zeros(0, 4), zeros(0), 2.0)
+    with refused("scores", "[0]", [1]):
+        backend.run("nms", zeros(0, 4), zeros(1), 0.5, 0)
+
+
+def test_too_many_candidates(backend):
+    one = backend.move(zeros(1))
+    with refused("boxes", "at most 2147483647", 2**31):
+        backend.ops.nms(one.expand(2**31, 4), one.expand(2**31), 0.5)
+    with refused("scores", "at most 2147483647", 2**32):
+        backend.ops.multiclass_nms(one.expand(1, 2**16, 4), one.expand(1, 2**16, 2**16), 0.1, 0.5)
+
+
+def test_a_result_too_large_to_address(backend):
+    boxes = backend.move(zeros(1)).expand(2**40, 4)
+    with pytest.raises(RuntimeError, match="overflow"):
+        backend.ops.box_iou(boxes, boxes)
+    with pytest.raises(RuntimeError, match="overflow"):
+        call(backend, "multiclass_nms", max_output=2**62)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("op", GOOD)
+def test_cuda_and_cpu_tensors_do_not_mix(op):
+    for name, good in GOOD[op].items():
+        if torch.is_tensor(good):
+            with pytest.raises(ValueError, match=r"must be on the device of boxes.*cuda:0"):
+                getattr(torch.ops.boxops, op)(**GOOD[op] | {name: good.cuda()})

@@ -1,0 +1,111 @@
+"""The public functions under TorchScript, and the ops' registrations."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import boxops
+from boxops import reference
+from tests import generators as make
+from tests.backends import assert_same
+
+pytestmark = pytest.mark.filterwarnings(r"ignore:`torch\.jit\.", "error::torch.jit.TracerWarning")
+
+
+class Everything(torch.nn.Module):
+    def forward(self, boxes, scores, labels):
+        sized = boxops.box_convert(boxes, "xyxy", "xywh")
+        return (
+            sized,
+            boxops.box_area(sized, "xywh"),
+            boxops.box_iou(boxes, boxes[::2]),
+            boxops.nms(sized, scores, 0.5, max_output=20, fmt="xywh"),
+            boxops.batched_nms(boxes, scores, labels, 0.5),
+        )
+
+
+def scene(count, dtype=torch.float32):
+    rng = make.seeded(count)
+    return make.boxes(rng, count, dtype=dtype), make.scores(rng, count), make.labels(rng, count)
+
+
+COMPILERS = {"script": torch.jit.script, "trace": lambda module: torch.jit.trace(module, scene(9))}
+
+
+def test_the_functions_pass_their_arguments_on():
+    boxes, scores, labels = scene(200)
+    for name, *args in (
+        ("box_iou", boxes, boxes[:7], "xywh"),
+        ("nms", boxes, scores, 0.6, 10, "cxcywh"),
+        ("batched_nms", boxes, scores, labels, 0.6, 10, "cxcywh"),
+    ):
+        function = getattr(boxops, name)
+        assert_same(function(*args), getattr(reference, name)(*args))
+        assert_same(torch.jit.script(function)(*args), function(*args))
+
+
+@pytest.mark.parametrize("how", COMPILERS)
+def test_other_box_counts(how):
+    module = COMPILERS[how](Everything())
+    for count in (9, 0, 1, 300, 40):
+        assert_same(module(*scene(count)), Everything()(*scene(count)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.int16], ids=str)
+def test_one_script_takes_every_dtype(dtype):
+    inputs = scene(50, dtype)
+    assert_same(torch.jit.script(Everything())(*inputs), Everything()(*inputs))
+
+
+def test_a_trace_of_integers_does_not_overflow_later():
+    traced = torch.jit.trace(boxops.box_area, torch.ones(1, 4, dtype=torch.int32))
+    assert traced(torch.tensor([[0, 0, 10**5, 10**5]], dtype=torch.int32)).tolist() == [10**10]
+
+
+def test_scripted_errors_name_the_argument():
+    with pytest.raises(RuntimeError, match=r"iou_threshold must be in \[0, 1\], got 2"):
+        torch.jit.script(boxops.nms)(*scene(3)[:2], 2.0)
+    with pytest.raises(torch.jit.Error, match=r"boxes must have shape \[..., 4\], got \[3\]"):
+        torch.jit.script(boxops.box_area)(torch.ones(3))
+
+
+LOAD_AND_RUN = """
+import sys
+sys.modules["numpy"] = sys.modules["torchvision"] = None
+import boxops, torch
+folder, *names = sys.argv[1:]
+scenes = torch.load(f"{folder}/scenes.pt")
+modules = [torch.jit.load(f"{folder}/{name}.pt") for name in names]
+torch.save([module(*scene) for module in modules for scene in scenes], f"{folder}/results.pt")
+"""
+
+
+def test_saved_modules_run_in_a_new_process_that_has_torch_alone(tmp_path):
+    scenes = [scene(count) for count in (0, 5, 400)]
+    torch.save(scenes, tmp_path / "scenes.pt")
+    for name, compiler in COMPILERS.items():
+        compiler(Everything()).save(tmp_path / f"{name}.pt")
+    command = [sys.executable, "-c", LOAD_AND_RUN, tmp_path, *COMPILERS]
+    subprocess.run(command, check=True, cwd=Path(__file__).parents[1])
+    expected = tuple(Everything()(*inputs) for inputs in scenes * len(COMPILERS))
+    assert_same(torch.load(tmp_path / "results.pt"), expected)
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+def test_opcheck(device):
+    boxes, scores, labels = (values.to(device) for values in scene(12))
+    ops = torch.ops.boxops
+    torch.library.opcheck(ops.box_iou, (boxes.view(3, 1, 4, 4), boxes.view(2, 6, 4), "xywh"))
+    torch.library.opcheck(ops.nms, (boxes, scores, 0.5, 3, "cxcywh"))
+    torch.library.opcheck(ops.batched_nms, (boxes, scores, labels, 0.5))
+
+
+@pytest.mark.parametrize("first", [*make.FLOATS, torch.int64], ids=str)
+def test_meta_tensors_get_the_real_shape_and_type(first):
+    for second in (*make.FLOATS, torch.uint8):
+        sides = torch.ones(2, 1, 3, 4, dtype=first), torch.ones(5, 0, 4, dtype=second)
+        real, meta = boxops.box_iou(*sides), boxops.box_iou(*(side.to("meta") for side in sides))
+        assert (meta.shape, meta.dtype) == (real.shape, real.dtype)
