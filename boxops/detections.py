@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils import _pytree
 
 from boxops import _native  # noqa: F401
@@ -73,7 +74,13 @@ def _is_plain_call(boxes: Tensor, scores: Tensor) -> bool:
     """Eager, and with no gradient wanted."""
     if torch.compiler.is_compiling() or type(boxes) is not Tensor or type(scores) is not Tensor:
         return False
+    if has_tangent(boxes) or has_tangent(scores):  # the op would drop it silently
+        raise NotImplementedError("multiclass_nms has no forward-mode gradient; use backward()")
     return not (torch.is_grad_enabled() and (boxes.requires_grad or scores.requires_grad))
+
+
+def has_tangent(tensor: Tensor) -> bool:
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def unpad(detections: Detections) -> list[dict[str, Tensor]]:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from boxops import _native
+from boxops.detections import has_tangent
 from boxops.overlap import box_iou
 from boxops.suppression import batched_nms, nms
 
@@ -54,6 +55,7 @@ def _takes_box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> bool:
         and _has_kernel(boxes1, rank_at_most=10)
         and _has_kernel(boxes2, rank_at_most=10)
         and not (torch.is_grad_enabled() and (boxes1.requires_grad or boxes2.requires_grad))
+        and not (has_tangent(boxes1) or has_tangent(boxes2))
         # torchvision divides integers into the default dtype.
         and (boxes1.dtype in _FLOATS or torch.get_default_dtype() == torch.float32)
     )

@@ -91,6 +91,12 @@ def test_gradient_reaches_half_scores_alone_and_skips_padding(count):
     assert_same(scores.grad, expected)
 
 
+def test_forward_mode_gradient_is_refused():
+    inputs = head_output(5)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda *both: boxops.multiclass_nms(*both, 0.25, 0.5).scores, inputs, inputs)
+
+
 @pytest.mark.parametrize("per_class", [False, True])
 def test_opcheck(per_class):
     boxes, scores = (x.requires_grad_() for x in head_output(9, per_class))

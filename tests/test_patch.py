@@ -215,6 +215,7 @@ LEFT_TO_TORCHVISION = {
     "another device": lambda: box_iou(BOXES.to("meta"), BOXES.to("meta")),
     "default dtype": integers_with_double_default,
     "gradient": lambda: torch.func.grad(lambda boxes: box_iou(boxes, BOXES + 1).sum())(BOXES),
+    "tangent": lambda: torch.func.jvp(lambda boxes: box_iou(boxes, BOXES + 1), (BOXES,), (BOXES,)),
 }
 
 
