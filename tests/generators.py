@@ -17,6 +17,7 @@ EXPONENTS = {
     torch.float32: [(e, e) for e in (0, -55, -70, -78, 58, 100)] + [(-145, 100), (105, -135)],
     torch.float64: [(e, e) for e in (0, -55, -150, -540, 122, 506)] + [(-1070, 950), (200, -152)],
 }
+SCALES = [(dtype, exponents) for dtype in EXPONENTS for exponents in EXPONENTS[dtype]]
 
 
 def seeded(*seed):

@@ -82,9 +82,7 @@ def test_a_chain_in_which_each_decision_waits_for_the_last(backend, kind):
 
 
 @pytest.mark.parametrize("far", [False, True], ids=["near", "far"])
-@pytest.mark.parametrize(
-    "dtype, exponents", [(d, e) for d in make.EXPONENTS for e in make.EXPONENTS[d]], ids=str
-)
+@pytest.mark.parametrize("dtype, exponents", make.SCALES, ids=str)
 def test_pairs_planted_at_the_threshold(backend, dtype, exponents, far):
     offset = far * -0.01 / torch.finfo(dtype).eps
     for threshold in (1e-3, 0.2, 0.5, 0.7, 0.999):
@@ -98,6 +96,21 @@ def test_pairs_planted_at_the_threshold(backend, dtype, exponents, far):
         dropped = (is_worse & (iou > iou.new_tensor(threshold))[:, None]).flatten()
         order = scores.argsort(descending=True)
         assert_same(backend.run("nms", boxes, scores, threshold), order[~dropped[order]])
+
+
+@pytest.mark.parametrize("dtype, exponents", make.SCALES, ids=str)
+def test_the_index_finds_a_box_at_the_very_edge_of_reach(backend, dtype, exponents):
+    """An index of nothing but copies of one box has exact bounds, and so forgives no rounding."""
+    rng = make.seeded(17)
+    scores = make.scores(rng, 240, kind="falling")
+    for offset in (50, 1e-4 / torch.finfo(dtype).eps, -0.01 / torch.finfo(dtype).eps):
+        for near in rng.uniform(0.2, 1, 16):
+            pair = make.planted_pairs(rng, 1, near, dtype, offset, exponents)
+            pair = pair[rng.permutation(2)]
+            iou = reference.box_iou(pair[:1], pair[1:])[0, 0]
+            boxes = torch.cat((pair.new_zeros(31, 4), pair[:1], pair[1].expand(208, 4)))
+            just_below = make.with_neighbours(iou.nan_to_num(0))[0]
+            assert (32 not in backend.run("nms", boxes, scores, just_below)) == (iou > 0)
 
 
 @pytest.mark.parametrize("dtype", make.FLOATS, ids=str)

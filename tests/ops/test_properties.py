@@ -83,7 +83,7 @@ def test_multiclass_nms(backend, rows, thresholds, options):
     20,
     seed=seeds,
     near=st.floats(0.01, 0.99),
-    scale=st.sampled_from([(d, e) for d in make.EXPONENTS for e in make.EXPONENTS[d]]),
+    scale=st.sampled_from(make.SCALES),
     offset=st.floats(-1e7, 1e7),
 )
 def test_a_threshold_at_a_planted_pair_and_one_place_either_side(
