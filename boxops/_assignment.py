@@ -24,7 +24,7 @@ def assign(blocks: Iterator[np.ndarray], boxes: np.ndarray) -> tuple[np.ndarray,
     if len(first) == len(boxes) and first.size <= _SMALL_ENTRIES:
         solutions = [_solve_dense(first)]
     else:
-        parts = [sparse.csr_array(block) for block in chain([first], blocks)]
+        parts = list(map(_compressed, chain([first], blocks)))
         solutions = list(_solve_groups(sparse.vstack(parts, format="csr")))
 
     columns, ious = np.zeros(len(boxes), np.int64), np.zeros(len(boxes), first.dtype)
@@ -33,6 +33,12 @@ def assign(blocks: Iterator[np.ndarray], boxes: np.ndarray) -> tuple[np.ndarray,
     source = np.empty_like(columns)
     source[np.lexsort(boxes.T)] = np.lexsort((-ious, *boxes.T))
     return columns[source], ious[source]
+
+
+def _compressed(block: np.ndarray) -> sparse.csr_array:
+    places = np.flatnonzero(block > 0)  # several times faster than csr_array(block)
+    rows, columns = np.divmod(places.astype(np.int32), block.shape[1])
+    return sparse.csr_array((block.take(places), (rows, columns)), block.shape)
 
 
 def _solve_groups(ious: sparse.csr_array) -> Iterator[Pairs]:

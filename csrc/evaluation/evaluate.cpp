@@ -1,7 +1,7 @@
-// Classes are independent tasks. Each walks its detections once, by falling score over all images:
-// that is also each image's own order, so one pass both matches and accumulates. All IoU thresholds
-// are matched at once, as the bits of a word, and a detection that matches nothing (most do) costs
-// the same however many thresholds there are.
+// Classes are independent tasks. Each matches its detections image by image, and then walks them
+// once by falling score to accumulate. All IoU thresholds are matched at once, as the bits of a
+// word, and a detection that matches nothing (most do) costs the same however many thresholds there
+// are.
 #include "evaluation/evaluate.h"
 
 #include <algorithm>
@@ -24,6 +24,9 @@ using kernels::Item;
 using Thresholds = uint64_t;  // a set of them
 using Ranges = uint8_t;       // a set of area ranges
 
+constexpr int64_t kParallelDetections = 4096;
+constexpr int64_t kLookAhead = 16;  // items, to prefetch
+
 struct Shape {
   Box<double> box;
   double area;
@@ -37,16 +40,8 @@ struct Truth {
 };
 
 struct Detection {
-  double score;
+  uint64_t key;  // of its score
   int32_t index, image;
-  int32_t cell;
-  Ranges ranges;
-};
-
-// One class in one image.
-struct Cell {
-  int32_t first_truth, last_truth;
-  int32_t seen;  // detections so far
 };
 
 struct Candidate {
@@ -55,27 +50,34 @@ struct Candidate {
   Thresholds reached;
 };
 
-// The state of one class at one area range and one threshold.
-struct Tally {
-  struct Hit {
-    double precision;
-    int32_t index;  // of the detection
-    int32_t rank;   // within its cell
-  };
-  std::vector<Hit> hits;
-  int64_t matched = 0;  // detections within the range that are no false positives
+// What a detection found, for one area range.
+struct Claim {
+  Thresholds hit, ignored;  // a truth that counts, and one that does not
 };
 
-// VOC's sizes count pixels, so both ends are inside.
+// All that accumulation needs of a detection.
+struct Verdict {
+  int32_t claims;  // which row of the class's claims is its own, or -1
+  Ranges ranges;   // where it is a false positive if it found nothing
+};
+
+// One class at one area range and one threshold.
+struct Tally {
+  std::vector<double> precisions;  // at each true positive
+  int64_t matched = 0;             // detections within the range that are no false positives
+};
+
+// VOC's sizes count pixels, so both ends are inside. A box with no positive area intersects
+// nothing, and its IoU of 0 or NaN reaches no threshold.
 Shape shape_of(const double* xywh, bool voc) {
   const double width = xywh[2] + voc, height = xywh[3] + voc;
   const Box<double> box{xywh[0], xywh[1], xywh[0] + width, xywh[1] + height};
-  return {box, divisor_area(box, width * height)};
+  return {box, width * height};
 }
 
 Ranges ranges_of(double area, const Rules& rules) {
   Ranges ranges = 0;
-  for (size_t i = 0; i < rules.area_ranges.size() / 2; ++i) {
+  for (int i = 0; i < rules.ranges(); ++i) {
     ranges |= ((area >= rules.area_ranges[2 * i]) & (area <= rules.area_ranges[2 * i + 1])) << i;
   }
   return ranges;
@@ -105,92 +107,51 @@ std::vector<int64_t> arrange(const Boxes& boxes, int64_t classes, Record* sorted
   return starts;
 }
 
-class ClassEvaluation {
+// Matches the detections of one class, an image at a time.
+class Matcher {
  public:
-  ClassEvaluation(const Problem& problem, const Rules& rules, std::span<const Truth> truths)
-      : problem_(problem),
-        rules_(rules),
-        truths_(truths),
-        ranges_(int(rules.area_ranges.size() / 2)),
-        thresholds_(int(rules.thresholds.size())),
-        taken_(truths.size() * ranges_),
-        tallies_(ranges_ * thresholds_) {}
+  Matcher(const Problem& problem, const Rules& rules, int32_t* matches)
+      : problem_(problem), rules_(rules), matches_(matches) {}
 
-  void match(std::span<Detection> detections, int32_t* matches) {
-    const int64_t count = int64_t(detections.size());
-    std::vector<Cell> cells = assign_cells(detections);
-    Scratch<Item<uint64_t>> order(count);
-    for (int64_t i = 0; i < count; ++i) order[i] = {score_key(detections[i].score), uint32_t(i)};
-    kernels::sort(order.data(), count);
+  std::vector<Claim> claims;   // [detections that found something, ranges]
+  std::vector<int32_t> ranks;  // of those detections, each within its image
 
-    for (int64_t i = 0; i < count; ++i) {
-      const Detection& detection = detections[order[i].index];
-      Cell& cell = cells[detection.cell];
-      const int32_t rank = cell.seen++;
-      const bool capped = rank >= rules_.caps.back();
-      if (capped || !(detection.ranges & 1)) matches[detection.index] = kIgnored;
-      if (capped) continue;
-      for (int range = 0; range < ranges_; ++range) seen_[range] += detection.ranges >> range & 1;
-      if (!find_candidates(detection, cell)) continue;
-      for (int range = 0; range < ranges_; ++range) claim(detection, rank, range, matches);
-    }
-  }
-
-  void summarize(int64_t label, double* curve, const Results& results) {
-    for (int range = 0; range < ranges_; ++range) {
-      const int64_t wanted = std::ranges::count_if(
-          truths_, [=](const Truth& truth) { return truth.wanted >> range & 1; });
-      for (int threshold = 0; threshold < thresholds_; ++threshold) {
-        Tally& tally = tallies_[range * thresholds_ + threshold];
-        if (range == 0 && threshold == rules_.counted) {
-          report(tally, wanted, results.counts + 3 * label, curve);
-        }
-        const int64_t entry = (label * ranges_ + range) * thresholds_ + threshold;
-        results.average_precision[entry] = wanted ? average_precision(tally.hits, wanted) : NAN;
-        double* recall = results.recall + entry * rules_.caps.size();
-        for (const int64_t cap : rules_.caps) {
-          const int64_t found =
-              std::ranges::count_if(tally.hits, [=](const auto& hit) { return hit.rank < cap; });
-          *recall++ = wanted ? double(found) / double(wanted) : NAN;
-        }
-      }
+  // Leaves the detections in score order.
+  void match(std::span<const Truth> truths, std::span<Detection> detections, Verdict* verdicts) {
+    std::ranges::sort(detections, [](const Detection& a, const Detection& b) {
+      return a.key != b.key ? a.key < b.key : a.index < b.index;
+    });
+    truths_ = truths;
+    taken_.assign(truths.size() * rules_.ranges(), 0);
+    for (int32_t rank = 0; rank < std::ssize(detections); ++rank) {
+      const int32_t index = detections[rank].index;
+      const Shape own = shape_of(problem_.detections.xywh + 4 * int64_t(index), rules_.voc);
+      const bool counts = rank < rules_.caps.back();
+      verdicts[rank] = {-1, counts ? ranges_of(own.area, rules_) : Ranges(0)};
+      if (!(verdicts[rank].ranges & 1)) matches_[index] = kIgnored;
+      if (!counts || !find_candidates(own)) continue;
+      verdicts[rank].claims = int32_t(ranks.size());
+      ranks.push_back(rank);
+      for (int range = 0; range < rules_.ranges(); ++range) claims.push_back(claim(index, range));
     }
   }
 
  private:
-  // Both sides are in image order, so one merge pairs them.
-  std::vector<Cell> assign_cells(std::span<Detection> detections) const {
-    std::vector<Cell> cells;
-    const int32_t count = int32_t(truths_.size());
-    int32_t image = -1, last = 0;
-    for (Detection& detection : detections) {
-      if (detection.image != image) {
-        image = detection.image;
-        while (last < count && truths_[last].image < image) ++last;
-        const int32_t first = last;
-        while (last < count && truths_[last].image == image) ++last;
-        cells.push_back({first, last, 0});
-      }
-      detection.cell = int32_t(cells.size() - 1);
-    }
-    return cells;
-  }
-
-  // The truths that the detection may take, best first. Of equal ones COCO prefers the last. VOC
+  // The truths that a detection may take, best first. Of equal ones COCO prefers the last. VOC
   // prefers the first, and looks at no other.
-  bool find_candidates(const Detection& detection, const Cell& cell) {
-    if (cell.first_truth == cell.last_truth) return false;
+  bool find_candidates(const Shape& own) {
     candidates_.clear();
-    const Shape own = shape_of(problem_.detections.xywh + 4 * int64_t(detection.index), rules_.voc);
-    for (int32_t i = cell.first_truth; i < cell.last_truth; ++i) {
+    for (int32_t i = 0; i < std::ssize(truths_); ++i) {
       const Truth& truth = truths_[i];
       const double shared = intersection(own.box, truth.shape.box);
-      if (shared == 0) continue;
       const bool crowd = truth.ignored && !rules_.voc;
       const double iou = crowd ? shared / own.area : over_union(shared, own.area, truth.shape.area);
+      if (!(iou >= rules_.thresholds[0])) continue;
       Thresholds reached = 0;
-      for (int t = 0; t < thresholds_; ++t) reached |= Thresholds(iou >= rules_.thresholds[t]) << t;
-      if (reached) candidates_.push_back({iou, i, reached});
+      for (int t = 0; t < std::ssize(rules_.thresholds); ++t) {
+        reached |= Thresholds(iou >= rules_.thresholds[t]) << t;
+      }
+      candidates_.push_back({iou, i, reached});
     }
     std::ranges::sort(candidates_, [voc = rules_.voc](const Candidate& a, const Candidate& b) {
       return a.iou != b.iou ? a.iou > b.iou : voc ? a.truth < b.truth : a.truth > b.truth;
@@ -200,68 +161,125 @@ class ClassEvaluation {
   }
 
   // At each threshold, takes the best free truth: one that counts if there is any, else another.
-  void claim(const Detection& detection, int32_t rank, int range, int32_t* matches) {
-    const bool within = detection.ranges >> range & 1;
-    Thresholds open = ~Thresholds(0);
+  Claim claim(int32_t index, int range) {
+    Claim found{0, 0};
     for (const bool wanted : {true, false}) {
       for (const Candidate& candidate : candidates_) {
         const Truth& truth = truths_[candidate.truth];
         if (bool(truth.wanted >> range & 1) != wanted) continue;
-        Thresholds& taken = taken_[size_t(candidate.truth) * ranges_ + range];
-        Thresholds won = open & candidate.reached & ~taken;
-        open &= ~won;
+        Thresholds& taken = taken_[size_t(candidate.truth) * rules_.ranges() + range];
+        const Thresholds won = candidate.reached & ~(taken | found.hit | found.ignored);
+        (wanted ? found.hit : found.ignored) |= won;
         if (!truth.ignored) taken |= won;
         if (range == 0 && won >> rules_.counted & 1) {
-          matches[detection.index] = wanted ? truth.index : kIgnored;
-        }
-        for (; won && (wanted || within); won &= won - 1) {
-          Tally& tally = tallies_[range * thresholds_ + std::countr_zero(won)];
-          tally.matched += within;
-          if (!wanted) continue;
-          const double right = double(tally.hits.size() + 1);
-          const double wrong = double(seen_[range] - tally.matched);
-          tally.hits.push_back({right / (right + wrong), detection.index, rank});
+          matches_[index] = wanted ? truth.index : kIgnored;
         }
       }
     }
-  }
-
-  void report(const Tally& tally, int64_t wanted, int64_t* counts, double* curve) const {
-    counts[0] = int64_t(tally.hits.size());
-    counts[1] = seen_[0] - tally.matched;
-    counts[2] = wanted - counts[0];
-    for (const Tally::Hit& hit : tally.hits) {
-      *curve++ = problem_.scores[hit.index];
-      *curve++ = hit.precision;
-    }
-  }
-
-  // Precision only falls between hits, so the hits alone give its envelope, which replaces it.
-  double average_precision(std::vector<Tally::Hit>& hits, int64_t wanted) const {
-    double envelope = 0, sum = 0;
-    for (size_t i = hits.size(); i-- > 0;) {
-      hits[i].precision = envelope = std::max(envelope, hits[i].precision);
-      sum += envelope;
-    }
-    if (rules_.recall_points.empty()) return sum / double(wanted);
-    sum = 0;
-    size_t i = 0;
-    for (const double point : rules_.recall_points) {
-      while (i < hits.size() && double(i + 1) / double(wanted) < point) ++i;
-      if (i < hits.size()) sum += hits[i].precision;
-    }
-    return sum / double(rules_.recall_points.size());
+    return found;
   }
 
   const Problem& problem_;
   const Rules& rules_;
-  const std::span<const Truth> truths_;
-  const int ranges_, thresholds_;
-  std::vector<Thresholds> taken_;      // [truths, ranges]
-  std::vector<Tally> tallies_;         // [ranges, thresholds]
-  int64_t seen_[kMaxAreaRanges] = {};  // detections so far
+  int32_t* const matches_;
+  std::span<const Truth> truths_;
+  std::vector<Thresholds> taken_;  // [truths, ranges]
   std::vector<Candidate> candidates_;
 };
+
+// Precision only falls between true positives, so they alone give its envelope, which replaces it.
+double average_precision(std::vector<double>& precisions, int64_t wanted, const Rules& rules) {
+  double envelope = 0, sum = 0;
+  for (size_t i = precisions.size(); i-- > 0;) {
+    sum += precisions[i] = envelope = std::max(envelope, precisions[i]);
+  }
+  if (rules.recall_points.empty()) return sum / double(wanted);
+  sum = 0;
+  size_t i = 0;
+  for (const double point : rules.recall_points) {
+    while (i < precisions.size() && double(i + 1) / double(wanted) < point) ++i;
+    if (i < precisions.size()) sum += precisions[i];
+  }
+  return sum / double(rules.recall_points.size());
+}
+
+template <class Use>
+void for_each_threshold(Thresholds set, Use use) {
+  for (; set; set &= set - 1) use(std::countr_zero(set));
+}
+
+// Both sides are in image order. `results` points at this class's own entries.
+void evaluate_class(const Problem& problem, const Rules& rules, std::span<const Truth> truths,
+                    std::span<Detection> detections, Results results) {
+  const int64_t count = std::ssize(detections), caps = std::ssize(rules.caps);
+  const int ranges = rules.ranges(), levels = int(rules.thresholds.size());
+
+  Matcher matcher(problem, rules, results.matches);
+  Scratch<Verdict> verdicts(count);
+  auto truth = truths.begin();
+  for (int64_t first = 0, last = 0; first < count; first = last) {
+    const int32_t image = detections[first].image;
+    for (; last < count && detections[last].image == image; ++last) {
+      const int64_t soon = detections[std::min(last + kLookAhead, count - 1)].index;
+      __builtin_prefetch(problem.detections.xywh + 4 * soon);
+    }
+    while (truth != truths.end() && truth->image < image) ++truth;
+    const auto first_truth = truth;
+    while (truth != truths.end() && truth->image == image) ++truth;
+    matcher.match({first_truth, truth}, detections.subspan(first, last - first), verdicts + first);
+  }
+
+  Scratch<Item<uint64_t>> order(count);
+  for (int64_t i = 0; i < count; ++i) order[i] = {detections[i].key, uint32_t(i)};
+  kernels::sort(order.data(), count);
+
+  std::vector<Tally> tallies(ranges * levels);
+  std::vector<int64_t> found(tallies.size() * caps);  // by the smallest cap that admits them
+  int64_t seen[kMaxAreaRanges] = {};
+  for (int64_t i = 0; i < count; ++i) {
+    __builtin_prefetch(verdicts + order[std::min(i + kLookAhead, count - 1)].index);
+    const Verdict verdict = verdicts[order[i].index];
+    for (int range = 0; range < ranges; ++range) seen[range] += verdict.ranges >> range & 1;
+    if (verdict.claims < 0) continue;
+    const int64_t cap =
+        std::ranges::upper_bound(rules.caps, matcher.ranks[verdict.claims]) - rules.caps.begin();
+    for (int range = 0; range < ranges; ++range) {
+      const Claim claim = matcher.claims[size_t(verdict.claims) * ranges + range];
+      const int entry = range * levels;
+      if (verdict.ranges >> range & 1) {
+        for_each_threshold(claim.hit | claim.ignored, [&](int t) { ++tallies[entry + t].matched; });
+      }
+      for_each_threshold(claim.hit, [&](int t) {
+        Tally& tally = tallies[entry + t];
+        const double right = double(tally.precisions.size() + 1);
+        tally.precisions.push_back(right / (right + double(seen[range] - tally.matched)));
+        ++found[(entry + t) * caps + cap];
+        if (entry + t != rules.counted) return;
+        *results.curves++ = key_score<double>(order[i].key);
+        *results.curves++ = tally.precisions.back();
+      });
+    }
+  }
+
+  for (int range = 0; range < ranges; ++range) {
+    const int64_t wanted = std::ranges::count_if(
+        truths, [=](const Truth& truth) { return truth.wanted >> range & 1; });
+    for (int entry = range * levels; entry < (range + 1) * levels; ++entry) {
+      Tally& tally = tallies[entry];
+      if (entry == rules.counted) {
+        results.counts[0] = std::ssize(tally.precisions);
+        results.counts[1] = seen[0] - tally.matched;
+        results.counts[2] = wanted - results.counts[0];
+      }
+      *results.average_precision++ =
+          wanted ? average_precision(tally.precisions, wanted, rules) : NAN;
+      for (int64_t cap = 0, admitted = 0; cap < caps; ++cap) {
+        admitted += found[entry * caps + cap];
+        *results.recall++ = wanted ? double(admitted) / double(wanted) : NAN;
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -276,19 +294,18 @@ void evaluate(const Problem& problem, const Rules& rules, const Results& results
   Scratch<Detection> detections(problem.detections.count);
   const auto starts =
       arrange(problem.detections, problem.classes, detections.data(), [&](int32_t i) {
-        const double* xywh = problem.detections.xywh + 4 * int64_t(i);
-        return Detection{problem.scores[i], i, problem.detections.images[i], 0,
-                         ranges_of(xywh[2] * xywh[3], rules)};
+        return Detection{score_key(problem.scores[i]), i, problem.detections.images[i]};
       });
   std::fill_n(results.matches, problem.detections.count, kFalsePositive);
 
-  constexpr int64_t kParallelDetections = 4096;
   if (problem.detections.count < kParallelDetections) threads = 1;
   kernels::parallel_for(problem.classes, threads, [&](int64_t label) {
-    const int64_t first = truth_starts[label];
-    ClassEvaluation evaluation(problem, rules, {truths + first, truths + truth_starts[label + 1]});
-    evaluation.match({detections + starts[label], detections + starts[label + 1]}, results.matches);
-    evaluation.summarize(label, results.curves + 2 * first, results);
+    const int64_t entry = label * rules.ranges() * std::ssize(rules.thresholds);
+    evaluate_class(
+        problem, rules, {truths + truth_starts[label], truths + truth_starts[label + 1]},
+        {detections + starts[label], detections + starts[label + 1]},
+        {results.average_precision + entry, results.recall + entry * rules.caps.size(),
+         results.counts + 3 * label, results.matches, results.curves + 2 * truth_starts[label]});
   });
 }
 

@@ -31,11 +31,13 @@ struct Problem {
 
 struct Rules {
   bool voc;
-  std::span<const double> thresholds;     // of IoU, rising
+  std::span<const double> thresholds;     // of IoU: positive and rising
   int counted;                            // the threshold whose single matches are reported
   std::span<const double> area_ranges;    // [ranges, 2]; single matches are those of the first
   std::span<const int64_t> caps;          // detections for each image and class, rising
   std::span<const double> recall_points;  // AP samples these; with none, it is the whole area
+
+  int ranges() const { return int(area_ranges.size() / 2); }
 };
 
 // AP and recall are NaN for a class with no truth to find.

@@ -55,12 +55,13 @@ py::tuple evaluate_arrays(int64_t classes, const py::object& truths, const Array
                         ignored.data(), detection_side.checked(classes), scores.data()};
   const Rules rules{voc,           span_of(thresholds),   counted, span_of(area_ranges),
                     span_of(caps), span_of(recall_points)};
-  const py::ssize_t ranges = area_ranges.size() / 2, levels = thresholds.size();
+  const py::ssize_t ranges = rules.ranges(), levels = thresholds.size();
   require(areas.size() == problem.truths.count && ignored.size() == problem.truths.count &&
               scores.size() == problem.detections.count,
           "a side's arrays differ in length");
   require(0 <= counted && counted < levels && levels <= kMaxThresholds && 0 < ranges &&
-              ranges <= kMaxAreaRanges && caps.size() > 0 && threads > 0,
+              ranges <= kMaxAreaRanges && caps.size() > 0 && std::ranges::is_sorted(rules.caps) &&
+              threads > 0,
           "a rule is out of range");
 
   Array<double> average_precision({py::ssize_t(classes), ranges, levels});

@@ -1,0 +1,63 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+import torch
+from matplotlib.text import Text
+from PIL import Image
+
+from boxops.evaluation import Evaluator, draw_matches, draw_nms, plots
+
+NAMES = ["=cmd", "[bold]", "$x^$", "_hidden", "a\x1b[2J"]
+BOXES = torch.tensor([[20.0 * i, 0, 20 * i + 10, 10] for i in range(5)])
+TARGET = {"boxes": BOXES, "labels": torch.arange(5)}
+PREDICTION = {"boxes": BOXES[:3], "labels": torch.tensor([0, 1, 3]), "scores": torch.ones(3)}
+
+
+def report_with(names):
+    evaluator = Evaluator(names=names, diagnose=True)
+    evaluator.update([PREDICTION], [TARGET])
+    return evaluator.compute()
+
+
+def texts(figure):
+    figure.draw_without_rendering()  # which fails on a label that is taken for mathematics
+    return {text.get_text() for text in figure.findobj(Text)}
+
+
+def test_labels_stay_text_in_the_table_and_the_csv():
+    report = report_with(NAMES)
+    assert [line.split()[0] for line in str(report).splitlines()[1:6]] == [*NAMES[:4], "a\\x1b[2J"]
+    rows = list(csv.reader(io.StringIO(report.to_csv())))
+    assert rows[1:3] == [["'=cmd", "1.0", "1", "0", "0"], ["[bold]", "1.0", "1", "0", "0"]]
+
+
+def test_wide_characters_keep_the_columns_aligned():
+    lines = str(report_with(["犬犬犬", "abcdef", *"xyz"])).splitlines()
+    assert lines[1].replace("犬犬犬", "abcdef") == lines[2]
+
+
+@pytest.mark.parametrize("plot", [plots.precision_recall, plots.ap, plots.confusion])
+def test_labels_stay_text_in_plots(plot):
+    assert set(NAMES[:4]) <= texts(plot(report_with(NAMES)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_report_has_plots(tmp_path):
+    files = Evaluator().compute().save_plots(tmp_path / "new")
+    assert [file.read_bytes()[1:4] for file in files] == [b"PNG"] * 3
+
+
+def test_draw_matches():
+    shown = texts(draw_matches(PREDICTION, TARGET, names=NAMES))
+    assert {"TP: 2", "FP: 1", "FN: 3", "=cmd 1.00", "$x^$"} <= shown
+
+
+@pytest.mark.parametrize(
+    "photo", [torch.rand(3, 20, 90), np.zeros((20, 90, 3), np.uint8), Image.new("L", (90, 20))]
+)
+def test_draw_nms_on_a_photo(photo):
+    figure = draw_nms(BOXES, torch.tensor([0, 3]), photo)
+    assert {"kept: 2", "suppressed: 3"} <= texts(figure)
+    assert list(figure.axes[0].images[0].get_extent()) == [0, 90, 20, 0]

@@ -1,0 +1,162 @@
+import json
+import sys
+
+import pytest
+from PIL import Image
+
+import boxops
+from boxops.cli import main
+from boxops.evaluation import Source, evaluate
+from boxops.evaluation.files import text
+from tests.evaluation.samples import as_tensors, export, random_coco, write
+
+TRUTH, RESULTS = random_coco(7, crowds=False)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "truth.json", TRUTH)
+    write(tmp_path / "found.json", RESULTS)
+
+
+@pytest.fixture
+def run(capsys):
+    def run_for_json(command):
+        assert main([*command.split(), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run_for_json
+
+
+def contents(folder):
+    return {file: file.is_file() and file.read_bytes() for file in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("command", ["", "demo", "eval", "nms", "tune", "draw"])
+def test_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([*command.split(), "--help"])
+    assert f"usage: boxops {command}" in capsys.readouterr().out
+
+
+def test_eval(run, tmp_path, capsys):
+    printed = run("eval truth.json found.json --protocol voc07 --iou 0.3 --diagnose --csv a.csv")
+    report = evaluate("truth.json", "found.json", "voc07", iou_thresholds=0.3, diagnose=True)
+    assert printed == report.to_dict() and "diagnosis" in printed and "stats" not in printed
+    assert (tmp_path / "a.csv").read_bytes().decode("utf-8-sig") == report.to_csv()
+    assert main(["eval", "truth.json", "found.json"]) == 0
+    assert capsys.readouterr().out == f"{evaluate('truth.json', 'found.json')}\n"
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")  # there may be no font for a class's script
+def test_eval_plots(run, tmp_path):
+    run("eval truth.json found.json --plots plots")
+    names = {file.stem for file in (tmp_path / "plots").iterdir()}
+    assert names == {"precision_recall", "ap", "confusion"}
+
+
+@pytest.mark.parametrize("layout", ["list", "coco", "voc", "yolo", "xywh"])
+def test_nms_keeps_the_format_and_agrees_with_tune(run, tmp_path, layout):
+    path, layout = (
+        (tmp_path / "found.json", "coco")
+        if layout == "list"
+        else (export(tmp_path / "raw", layout, TRUTH, RESULTS), layout)
+    )
+    kept = sum(
+        len(boxops.batched_nms(image["boxes"], image["scores"], image["labels"], 0.6))
+        for image in as_tensors(TRUTH, RESULTS)[0]
+    )
+    for source, output, count in ((path.name, "once", len(RESULTS)), ("once", "twice", kept)):
+        printed = run(f"nms {source} --detection-layout {layout} --iou 0.6 -o {output}")
+        assert printed == {"detections": count, "kept": kept, "output": output}
+    best = run("tune truth.json found.json --thresholds 0.6")["best"]
+    assert evaluate("truth.json", Source("once", layout)).mAP == best["mAP"]
+    assert best["kept"] == kept < len(RESULTS)
+
+
+def test_nms_leaves_the_kept_rows_as_they_were(run, tmp_path):
+    write(tmp_path / "a.txt", "cat,.50,0,0,9,9\r\n\r\ncat,.90,0,0,9,9\r\ndog,.1,0,0,9,9\r\n")
+    run("nms a.txt -o b.txt")
+    assert (tmp_path / "b.txt").read_bytes() == b"cat,.90,0,0,9,9\r\ndog,.1,0,0,9,9\r\n"
+    assert run("nms a.txt -o b.txt --class-agnostic")["kept"] == 1
+
+    box = {**RESULTS[0], "track": [{"id": 4}]}
+    write(tmp_path / "a.json", {"info": "mine", "annotations": [box, box]})
+    run("nms a.json -o b.json")
+    assert json.loads((tmp_path / "b.json").read_text()) == {"info": "mine", "annotations": [box]}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("eval found.json truth.json", "swapped?"),
+        ("eval truth.json absent", "absent: no such file"),
+        ("eval truth.json found.json --truth-layout xy", "layout must be one of"),
+        ("eval truth.json found.json --csv truth.json", "this is an input"),
+        ("eval truth.json found.json --plots truth.json", "truth.json"),
+        ("nms found.json -o found.json", "this is an input"),
+        ("nms found.json -o link.json", "this is an input"),
+        ("nms raw -o raw/../raw", "this is an input"),
+        ("nms raw -o raw/a.txt", "this is an input"),
+        ("nms raw -o truth.json", "is not a folder"),
+        ("nms found.json -o raw", "nor an empty folder"),
+        ("nms found.json -o out --iou 50", "iou_threshold"),
+        ("draw found.json -o a.png", "--image must be one of"),
+        ("draw raw -o a.png --photo truth.json", "cannot identify image"),
+        ("draw raw -o a.xyz", "xyz"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_nothing(tmp_path, capsys, command, message):
+    write(tmp_path / "raw", {"a.txt": "cat 1 0 0 9 9"})
+    (tmp_path / "link.json").symlink_to("found.json")
+    before = contents(tmp_path)
+    assert main(command.split()) == 2
+    printed = capsys.readouterr()
+    assert not printed.out and message in printed.err and printed.err.count("\n") == 1
+    assert contents(tmp_path) == before
+
+
+def test_a_failure_midway_leaves_no_output(tmp_path, monkeypatch):
+    def fail_on_the_second(file, *others):
+        if file.stem == "b":
+            raise OSError("no space left")
+        return b""
+
+    write(tmp_path / "raw", {"a.txt": "cat 1 0 0 9 9", "b.txt": ""})
+    before = contents(tmp_path)
+    monkeypatch.setattr(text, "rewrite", fail_on_the_second)
+    assert main(["nms", "raw", "-o", "out"]) == 2
+    assert contents(tmp_path) == before
+
+
+def test_a_missing_extra_is_named(monkeypatch, capsys):
+    monkeypatch.delitem(sys.modules, "boxops.cli.draw", raising=False)
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    assert main(["draw", "found.json", "-o", "a.png"]) == 2
+    assert "needs numpy: run `pip install 'boxops[eval]'`" in capsys.readouterr().err
+
+
+def test_tune_finds_the_threshold_between_neighbours_and_duplicates(run, tmp_path):
+    write(tmp_path / "a.txt", "cat 0 0 100 100\ncat 40 0 140 100")  # IoU 0.43
+    rows = "cat 0.9 0 0 100 100\ncat 0.8 0 0 100 58\ncat 0.7 40 0 140 100"  # 0.58 with the first
+    write(tmp_path / "raw", {"a.txt": rows})
+    printed = run("tune a.txt raw --plot tune.svg")
+    perfect = [trial["iou_threshold"] for trial in printed["trials"] if trial["mAP"] == 1]
+    assert perfect == [0.45, 0.5, 0.55] and printed["best"]["iou_threshold"] == 0.45
+    assert printed["mAP_without_nms"] < 1 and "best: 0.45" in (tmp_path / "tune.svg").read_text()
+
+
+def test_draw(run, tmp_path):
+    Image.new("RGB", (100, 50)).save(tmp_path / "b.jpg")
+    write(tmp_path / "raw", {"a.txt": "", "b.txt": "0 .2 .5 .2 .4 .9\n0 .2 .5 .2 .4 .8"})
+    write(tmp_path / "wanted", {"b.txt": "0 10 15 30 35\n0 60 15 80 35", "c.txt": "0 0 0 9 9"})
+    command = "draw raw --detection-layout yolo -o out.png"
+    same = {"image": "b", "output": "out.png"}
+    assert run(f"{command} --photo b.jpg") == same | {"kept": 1, "suppressed": 1}
+    assert run(f"{command} --truth wanted --image b --images .") == same | {
+        "TP": 1,
+        "FP": 1,
+        "FN": 1,
+    }
+    assert Image.open(tmp_path / "out.png").format == "PNG"
