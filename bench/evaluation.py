@@ -40,13 +40,13 @@ Run = Callable[[], tuple[list[Any], float | None]]  # the statistics, and the ti
 
 class Measurement(NamedTuple):
     stats: list[Any]
-    seconds: float
-    seconds_in_memory: float | None
-    megabytes: float | None
+    seconds_from_memory: float | None
+    seconds_from_files: float | None
+    megabytes: int | None
 
 
 def generate(images: int) -> tuple[Columns, Columns]:
-    """COCO-like truths and detections: one class in three boxes, and mostly weak false alarms."""
+    """COCO-like truths and detections: classes are uneven, and most detections are weak."""
     random = np.random.default_rng(0)
     shares = 1 / np.arange(1, CLASSES + 1) ** 1.2
 
@@ -153,11 +153,11 @@ def _peer(name: str, truth_file: str, results_file: str) -> Run:
 def measure(name: str, images: int, folder: Path, seconds: float) -> Measurement:
     """The best of the runs that start within `seconds`, and the first one's peak memory."""
     files = str(folder / "truth.json"), str(folder / "results.json")
-    runs: dict[str, Callable[[], Run]] = {
-        "Evaluator": lambda: _evaluator(images),
-        "evaluate": lambda: lambda: (_stats(evaluate(*files)), None),
-    }
-    run = runs[name]() if name in runs else _peer(name, *files)
+    run: Run
+    if name == "Evaluator":
+        run = _evaluator(images)
+    else:
+        run = _peer(name, *files) if name in PEERS else lambda: (_stats(evaluate(*files)), None)
     results = []
 
     def timed() -> None:
@@ -170,25 +170,24 @@ def measure(name: str, images: int, folder: Path, seconds: float) -> Measurement
     while time.perf_counter() < end:
         timed()
     stats, in_memory, whole = zip(*results, strict=True)
-    return Measurement(stats[0], min(whole), in_memory[0] and min(in_memory), peak and peak / 1e6)
+    from_files = None if name == "Evaluator" else min(whole)
+    return Measurement(
+        stats[0], in_memory[0] and min(in_memory), from_files, peak and peak // 10**6
+    )
 
 
-def main(argv: list[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=5000)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, help="(default: all installed)")
-    parser.add_argument("--seconds", type=float, default=3, help="to repeat each library for")
-    options = parser.parse_args(argv)
     installed = [name for name in PEERS if importlib.util.find_spec(name)]
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
+    parser.add_argument("--seconds", type=float, default=3, help="to repeat each library for")
+    options = parser.parse_args()
 
     measured = {}
     with tempfile.TemporaryDirectory() as folder:
         write_files(options.images, Path(folder))
-        for name in (
-            "Evaluator",
-            "evaluate",
-            *(installed if options.peers is None else options.peers),
-        ):
+        for name in ("Evaluator", "evaluate", *options.peers):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 job = pool.submit(measure, name, options.images, Path(folder), options.seconds)
                 measured[name] = job.result()
@@ -197,15 +196,7 @@ def main(argv: list[str] | None = None) -> None:
             )
 
     print(f"{options.images:,} images, {torch.get_num_threads()} threads; all statistics agree")
-    rows = [
-        (
-            name,
-            m.seconds_in_memory,
-            None if name == "Evaluator" else m.seconds,
-            m.megabytes and round(m.megabytes),
-        )
-        for name, m in measured.items()
-    ]
+    rows = [(name, *measurement[1:]) for name, measurement in measured.items()]
     print(table([("", "from memory (s)", "from files (s)", "peak memory (MB)"), *rows]))
 
 

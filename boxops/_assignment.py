@@ -1,5 +1,6 @@
 """The one-to-one pairing with the largest total IoU, through SciPy's solvers."""
 
+from array import array
 from collections.abc import Iterator
 from itertools import chain
 
@@ -24,10 +25,9 @@ def assign(blocks: Iterator[np.ndarray], boxes: np.ndarray) -> tuple[np.ndarray,
     if len(first) == len(boxes) and first.size <= _SMALL_ENTRIES:
         solutions = [_solve_dense(first)]
     else:
-        parts = list(map(_compressed, chain([first], blocks)))
-        solutions = list(_solve_groups(sparse.vstack(parts, format="csr")))
+        solutions = list(_solve_groups(_compress(chain([first], blocks))))
 
-    columns, ious = np.zeros(len(boxes), np.int64), np.zeros(len(boxes), first.dtype)
+    columns, ious = np.zeros(len(boxes), np.int64), np.zeros(len(boxes))
     for rows, their_columns, their_ious in solutions:
         columns[rows], ious[rows] = their_columns, their_ious
     source = np.empty_like(columns)
@@ -35,10 +35,19 @@ def assign(blocks: Iterator[np.ndarray], boxes: np.ndarray) -> tuple[np.ndarray,
     return columns[source], ious[source]
 
 
-def _compressed(block: np.ndarray) -> sparse.csr_array:
-    places = np.flatnonzero(block > 0)  # several times faster than csr_array(block)
-    rows, columns = np.divmod(places.astype(np.int32), block.shape[1])
-    return sparse.csr_array((block.take(places), (rows, columns)), block.shape)
+def _compress(blocks: Iterator[np.ndarray]) -> sparse.csr_array:
+    """Grows three buffers: an array kept for each block would fragment the heap."""
+    values, columns, counts = array("d"), array("i"), [0]
+    for block in blocks:
+        height, width = block.shape
+        places = np.flatnonzero(block > 0)
+        values.frombytes(block.take(places).astype(np.float64).tobytes())
+        columns.frombytes((places % width).astype(np.intc).tobytes())
+        counts += np.bincount(places // width, minlength=height).tolist()
+    starts = np.cumsum(counts, dtype=np.int32 if len(values) < 2**31 else np.int64)
+    return sparse.csr_array(
+        (np.asarray(values), np.asarray(columns), starts), (len(counts) - 1, width)
+    )
 
 
 def _solve_groups(ious: sparse.csr_array) -> Iterator[Pairs]:
@@ -67,8 +76,7 @@ def _solve_dense(ious: np.ndarray) -> Pairs:
 
 def _solve_sparse(ious: sparse.csr_array) -> Pairs:
     """This solver must pair every row, so each gets a column of its own that stands for none."""
-    costs = ious.astype(np.float64)
-    costs.data = 2 - costs.data  # a stored 0 would be no edge
+    costs = sparse.csr_array((2 - ious.data, ious.indices, ious.indptr), ious.shape)  # never 0
     spare = 2 * sparse.eye_array(ious.shape[0])
     rows, columns = csgraph.min_weight_full_bipartite_matching(sparse.hstack([costs, spare], "csr"))
     real = columns < ious.shape[1]

@@ -1,6 +1,7 @@
 """Pairing detections with truths."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -9,6 +10,10 @@ from boxops.overlap import box_iou
 
 _METHODS = ("best_truth", "best_detection", "greedy", "optimal")
 _BLOCK_ENTRIES = 1 << 20
+
+# Each row's column and IoU, which is 0 if it has none. These are lists because small tensors, kept
+# between the blocks, would stop the C library from reusing the blocks' memory.
+Choices = tuple[list[int], list[float]]
 
 
 def match_boxes(
@@ -40,24 +45,22 @@ def match_boxes(
     if scores is not None:
         ranking = torch.argsort(-scores.detach().cpu().double(), stable=True)  # NaN comes last
 
-    if len(detections) == 0 or len(truths) == 0:
-        rows, columns, ious = ranking[:0], ranking[:0], box_iou(detections, truths).flatten()
-    elif method == "best_truth":
-        rows, columns, ious = _best(_blocks(detections, truths, iou_threshold))
-    elif method == "best_detection":
-        columns, rows, ious = _best(_blocks(truths, detections, iou_threshold))
+    mirrored = method == "best_detection"
+    seekers, others = (truths, detections) if mirrored else (detections[ranking], truths)
+    blocks = _blocks(seekers, others, iou_threshold)
+    if len(seekers) == 0 or len(others) == 0:
+        choices: Choices = [], []
+    elif method == "optimal":
+        choices = _optimal(blocks, seekers)
     else:
-        ranked = detections[ranking]
-        blocks = _blocks(ranked, truths, iou_threshold)
-        if method == "greedy":
-            columns, ious = _greedy(blocks, len(truths))
-        else:
-            columns, ious = _optimal(blocks, ranked)
-        rows = ranking
+        choices = _greedy(blocks, len(others)) if method == "greedy" else _best(blocks)
 
+    ious = torch.tensor(choices[1], dtype=box_iou(detections[:0], truths[:0]).dtype)
     found = torch.nonzero(ious).flatten()
-    found = found[torch.argsort(rows[found], stable=True)]
-    return torch.stack((rows[found], columns[found]), 1).to(device), ious[found].to(device)
+    chosen = torch.tensor(choices[0], dtype=torch.int64)[found]
+    pairs = torch.stack((chosen, found) if mirrored else (ranking[found], chosen), 1)
+    order = torch.argsort(pairs[:, 0], stable=True)
+    return pairs[order].to(device), ious[found[order]].to(device)
 
 
 def _check(
@@ -86,25 +89,28 @@ def _blocks(boxes: Tensor, others: Tensor, iou_threshold: float) -> Iterator[Ten
         yield ious.where(ious >= iou_threshold, 0)
 
 
-def _best(blocks: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-    ious, columns = map(torch.cat, zip(*(block.max(1) for block in blocks), strict=True))
-    return torch.arange(len(ious)), columns, ious
-
-
-def _greedy(blocks: Iterable[Tensor], width: int) -> tuple[Tensor, Tensor]:
-    free = torch.ones(width)
+def _best(blocks: Iterator[Tensor]) -> Choices:
     columns, ious = [], []
     for block in blocks:
-        for row in block:
-            iou, column = (value.item() for value in (row * free).max(0))
-            if iou > 0:
-                free[column] = 0
-            columns.append(column)
-            ious.append(iou)
-    return torch.tensor(columns), torch.tensor(ious, dtype=block.dtype)
+        best = block.max(1)
+        columns += best.indices.tolist()
+        ious += best.values.tolist()
+    return columns, ious
 
 
-def _optimal(blocks: Iterable[Tensor], ranked: Tensor) -> tuple[Tensor, Tensor]:
+def _greedy(blocks: Iterator[Tensor], width: int) -> Choices:
+    free = torch.ones(width)
+    columns, ious = [], []
+    for row in chain.from_iterable(blocks):
+        best = (row * free).max(0)
+        columns.append(int(best.indices))
+        ious.append(float(best.values))
+        if ious[-1] > 0:
+            free[columns[-1]] = 0
+    return columns, ious
+
+
+def _optimal(blocks: Iterator[Tensor], ranked: Tensor) -> Choices:
     try:
         from boxops._assignment import assign
     except ModuleNotFoundError as error:
@@ -113,4 +119,4 @@ def _optimal(blocks: Iterable[Tensor], ranked: Tensor) -> tuple[Tensor, Tensor]:
             name=error.name,
         ) from error
     columns, ious = assign((block.numpy() for block in blocks), ranked.double().numpy())
-    return torch.from_numpy(columns), torch.from_numpy(ious)
+    return columns.tolist(), ious.tolist()

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from boxops.evaluation.display import printable
 
 # Distinct under the common kinds of colour blindness.
-BLUE, GREEN, ORANGE, RED, GREY = "#0072b2", "#009e73", "#e69f00", "#d55e00", "#888888"
+BLUE, GREEN, RED, GREY = "#0072b2", "#009e73", "#d55e00", "#888888"
 
 _LONGEST_LABEL = 32
 _FALLBACK_FONTS = ("Noto Sans", "Droid Sans", "WenQuanYi", "Arial Unicode")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import ImageOps
 from torch import Tensor
 
-from boxops.evaluation.figures import BLUE, GREEN, GREY, ORANGE, RED, as_typed, new_axes, shortened
+from boxops.evaluation.figures import BLUE, GREEN, GREY, RED, as_typed, new_axes, shortened
 from boxops.evaluation.files.images import open_photo
 
 _MOST_CAPTIONS = 40  # in a group: more would hide the picture
@@ -19,7 +19,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "kept": {"edgecolor": BLUE, "linewidth": 2},
     "ignored": {"edgecolor": GREY, "linewidth": 1, "linestyle": ":"},
     "FP": {"edgecolor": RED, "linewidth": 1.5},
-    "FN": {"edgecolor": ORANGE, "linewidth": 2, "linestyle": "--"},
+    "FN": {"edgecolor": BLUE, "linewidth": 2, "linestyle": "--"},
     "TP": {"edgecolor": GREEN, "linewidth": 2},
 }
 
@@ -41,8 +41,8 @@ def picture(groups: dict[str, tuple[np.ndarray, Sequence[str]]], photo: Any) -> 
         tag = {"facecolor": style["edgecolor"], "linewidth": 0, "pad": 1}
         for (x, top, _, bottom), caption in zip(boxes[:_MOST_CAPTIONS], captions, strict=False):
             # A miss often lies under a wrong detection, so its caption takes the other corner.
-            y, side, ink = (bottom, "bottom", "black") if name == "FN" else (top, "top", "white")
-            text = axes.text(x, y, shortened(caption), va=side, c=ink, size=7, bbox=tag)
+            y, side = (bottom, "bottom") if name == "FN" else (top, "top")
+            text = axes.text(x, y, shortened(caption), va=side, c="white", size=7, bbox=tag)
             text.set(clip_on=True, **as_typed())
     axes.autoscale_view()
     figure.legend(loc="outside upper center", ncols=len(groups), frameon=False)

@@ -66,6 +66,7 @@ def test_any_two_formats_give_the_same_result(truth_layout, protocol, tmp_path):
         lambda text: text.replace(" ", "\t").replace("c\tl", "c l"),
         lambda text: text.replace(" ", ", ").replace("c, l", "c l") + ",,,,\n",
         lambda text: text.replace(" ", ";").replace("traffic;light", '"traffic light"'),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
         lambda text: text.replace(" 10", " 1.0e+01").replace("\n", "\r"),
     ],
 )
@@ -113,7 +114,9 @@ def test_json_as_people_write_it(run, truth, found):
 
 
 def test_no_results_miss_everything(run):
-    assert run(DATASET, []).per_class == {"cat": {"AP": 0, "tp": 0, "fp": 0, "fn": 1}}
+    report = run(DATASET, [])
+    assert report.per_class == {"cat": {"AP": 0, "tp": 0, "fp": 0, "fn": 1}}
+    assert report.notes == ["there are no detections"]
 
 
 def test_repeated_names_stay_apart_when_ids_join(run):
@@ -174,6 +177,11 @@ def test_yolo_backgrounds_sizes_and_names(run, tmp_path):
         (TRUTH, {"a.txt": "cat 1 .1 .2 .3 .4"}, "a.txt:1: all coordinates look like fractions"),
         (TRUTH, ({"a.txt": "0 1 2 3 4 1"}, YOLO), "a.txt:1: expected fractions"),
         (TRUTH, ({"a.txt": "cat .5 .5 .1 .1 1"}, YOLO), "size of the image 'a' is unknown"),
+        (
+            TRUTH,
+            {"a.txt": "cat 1 1 2 3 4\nTraffic_Light 1 1 2 3 4"},
+            "a.txt:2: the truth has no class",
+        ),
         (TRUTH, {"a.txt": "7 1 1 2 3 4"}, "no label in common"),
         (TRUTH, {"a.txt": "7 1 1 2 3 4", "classes.txt": "x"}, "a.txt:1: the class 7 is not in"),
         (TRUTH, {"a.txt": "cat".encode("utf-16")}, "a.txt:1: not UTF-8"),

@@ -1,7 +1,9 @@
 """Joins the truth and the detections, which may number their images and classes differently."""
 
 import math
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,17 +55,22 @@ def load(
         truths = images.in_pixels(truth, truths, sizes, stems)
         detections = images.in_pixels(found, detections, sizes, stems)
 
-    for side in (truth, found):
-        inverted = np.flatnonzero((side.boxes.xywh[:, 2] < 0) | (side.boxes.xywh[:, 3] < 0))
-        if len(inverted):
-            notes.append(
-                f"{side.locate(inverted[0])}: a box with a negative width or height overlaps "
-                f"nothing ({len(inverted):,} in the file)"
-            )
+    notes += [*_oddities(truth, "truths"), *_oddities(found, "detections")]
     if min_score is not None:
         detections = detections[detections.scores >= min_score]
     names = distinct_names(list(classes), list(classes.values()))
     return Dataset(truths, detections, list(titles), names, stems, not sizeless, notes)
+
+
+def _oddities(side: Side, name: str) -> Iterator[str]:
+    if not len(side.boxes):
+        yield f"there are no {name}"
+    inverted = np.flatnonzero((side.boxes.xywh[:, 2] < 0) | (side.boxes.xywh[:, 3] < 0))
+    if len(inverted):
+        yield (
+            f"{side.locate(inverted[0])}: a box with a negative width or height overlaps "
+            f"nothing ({len(inverted):,} in the file)"
+        )
 
 
 def _keys(truth: Catalog, found: Catalog) -> tuple[Sequence[Id], Sequence[Id]]:
@@ -79,6 +86,15 @@ def _keys(truth: Catalog, found: Catalog) -> tuple[Sequence[Id], Sequence[Id]]:
 
 def _used(keys: Sequence[Id], column: np.ndarray) -> list[Id]:
     return [keys[i] for i in np.flatnonzero(np.bincount(column))]
+
+
+def _first(side: Side, column: np.ndarray, keys: Sequence[Id], key: Id) -> str:
+    """The place of the first box whose entry in `column` stands for `key`."""
+    return side.locate(int(np.argmax(np.array([other == key for other in keys])[column])))
+
+
+def _folded(key: Id) -> str:
+    return re.sub(r"[ _.-]", "", unicodedata.normalize("NFKC", str(key)).casefold())
 
 
 def _places(order: Sequence[Id], *sides: Sequence[Id]) -> list[np.ndarray]:
@@ -100,11 +116,10 @@ def _join_images(truth: Side, found: Side, protocol: Protocol, image_sizes: Imag
             titles |= {key: stems[key] for key in strangers if key in stems}
         elif not titles.keys().isdisjoint(found_keys):
             titles |= {key: str(key) for key in strangers}
-    if stranger := [key for key in strangers if key not in titles][:1]:
-        row = int(np.argmax(found.boxes.images == found_keys.index(stranger[0])))
-        raise ValueError(
-            f"{found.locate(row)}: the truth has no image {stranger[0]!r}. It has {some(keys)}."
-        )
+    for key in strangers:
+        if key not in titles:
+            place = _first(found, found.boxes.images, found_keys, key)
+            raise ValueError(f"{place}: the truth has no image {key!r}. It has {some(keys)}.")
 
     # This order breaks ties of score.
     ranks: dict[Id, Id] = dict(titles)
@@ -125,6 +140,13 @@ def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
             f"{found.locate(0)}: no label in common: the truth has {some(keys)}, the detections "
             f"{some(used)}. To name class numbers, pass --truth-names or --detection-names."
         )
+    spellings = {_folded(key): key for key in keys}
+    for key in strangers:
+        if isinstance(key, str) and _folded(key) in spellings:
+            raise ValueError(
+                f"{_first(found, found.boxes.labels, found_keys, key)}: the truth has no class {key!r}, but has "
+                f"{spellings[_folded(key)]!r}. Spell them alike."
+            )
     notes = [f"detected classes that the truth lacks: {some(strangers)}"] if strangers else []
 
     for key, title in zip(found_keys, found.classes.titles, strict=True):

@@ -79,7 +79,7 @@ def as_id(value: int | float | str) -> Id:
 
 
 def as_name(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def some(keys: Sequence[Id]) -> str:
