@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(boxops VERSION ${version} LANGUAGES CXX)
 
 option(BOXOPS_PYTHON "Build the pybind11 module" ON)
+option(BOXOPS_HARNESS "Build the CUDA kernels for the host, for the tests" OFF)
 option(BOXOPS_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -21,15 +22,17 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/torch.cmake)
 
 # Flags of all our code. Equal bits on every device need each multiply and add rounded on its own.
+# Vectors never cross a library's boundary (psabi), and GCC 12 misjudges std::string (restrict).
 add_library(boxops_flags INTERFACE)
 target_include_directories(boxops_flags INTERFACE csrc)
 target_compile_options(
   boxops_flags INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi;-Wno-restrict>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${BOXOPS_WERROR}>>:-Werror>")
 
 # Schemas, argument checks and allocation. Each back end's library links its own copy.
-add_library(boxops_ops OBJECT csrc/ops/arguments.cpp csrc/ops/ops.cpp)
+add_library(boxops_ops OBJECT csrc/ops/arguments.cpp csrc/ops/overlap.cpp
+            csrc/ops/schemas.cpp csrc/ops/suppression.cpp)
 target_link_libraries(boxops_ops PUBLIC boxops_flags boxops_torch)
 
 # Scratch memory for the CPU kernels.
@@ -46,10 +49,15 @@ function(boxops_simd_target name)
   add_library(
     boxops_${name} OBJECT
     csrc/cpu/box_iou.cpp
+    csrc/cpu/box_iou_backward.cpp
+    csrc/cpu/groups.cpp
     csrc/cpu/index.cpp
     csrc/cpu/kernels.cpp
+    csrc/cpu/layout.cpp
+    csrc/cpu/match_anchors.cpp
     csrc/cpu/multiclass_nms.cpp
-    csrc/cpu/nms.cpp)
+    csrc/cpu/nms.cpp
+    csrc/cpu/soft_nms.cpp)
   target_compile_definitions(boxops_${name} PRIVATE BOXOPS_TARGET=${name})
   target_compile_options(boxops_${name} PRIVATE ${ARGN})
   target_link_libraries(boxops_${name} PRIVATE boxops_flags OpenMP::OpenMP_CXX)

@@ -1,13 +1,26 @@
 """Fast, exact box arithmetic for object detection, on the CPU and CUDA."""
 
-from boxops import _fakes, onnx  # noqa: F401
+from boxops import (  # noqa: F401
+    _autograd,
+    _fakes,
+    onnx,
+)
 from boxops._info import build_info, set_simd_target
+from boxops.anchors import match_anchors
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
 from boxops.matching import match_boxes
-from boxops.overlap import box_iou
+from boxops.overlap import (
+    box_iou,
+    complete_box_iou,
+    complete_box_iou_loss,
+    distance_box_iou,
+    distance_box_iou_loss,
+    generalized_box_iou,
+    generalized_box_iou_loss,
+)
 from boxops.patch import patch_torchvision
-from boxops.suppression import batched_nms, nms
+from boxops.suppression import batched_nms, nms, soft_nms
 
 __all__ = [
     "Detections",
@@ -17,11 +30,19 @@ __all__ = [
     "box_convert",
     "box_iou",
     "build_info",
+    "complete_box_iou",
+    "complete_box_iou_loss",
+    "distance_box_iou",
+    "distance_box_iou_loss",
+    "generalized_box_iou",
+    "generalized_box_iou_loss",
+    "match_anchors",
     "match_boxes",
     "multiclass_nms",
     "nms",
     "onnx",
     "patch_torchvision",
     "set_simd_target",
+    "soft_nms",
     "unpad",
 ]

@@ -11,7 +11,17 @@ import torch
 _REBUILD = "reinstall from the source folder with `pip install --force-reinstall --no-deps .`"
 _OPS_LIBRARY = "libboxops.so"
 _CUDA_LIBRARY = "libboxops_cuda.so"
-KERNELS = ("box_iou", "nms", "batched_nms", "multiclass_nms")
+OPS = (
+    "batched_nms",
+    "box_iou",
+    "box_iou_backward",
+    "box_iou_loss",
+    "box_iou_no_grad",
+    "match_anchors",
+    "multiclass_nms",
+    "nms",
+    "soft_nms",
+)
 
 
 def _library_folder() -> Path:
@@ -76,5 +86,5 @@ folder = _library_folder()
 _load_ops(folder)
 cuda_failure = _load_cuda(folder)
 if cuda_failure:
-    for _name in KERNELS:
+    for _name in OPS:
         torch.library.impl(f"boxops::{_name}", "CUDA", _refuse_cuda)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+ROTATED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
+
 
 def _check(boxes: Tensor, name: str, fmt: str) -> None:
     if fmt not in ("xyxy", "xywh", "cxcywh"):

@@ -14,7 +14,53 @@
 #define BOXOPS_INLINE inline __attribute__((always_inline))
 #endif
 
+// Unrolls the next loop, so that the arrays it indexes can live in registers.
+#if defined(__CUDA_ARCH__) || defined(__clang__)
+#define BOXOPS_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define BOXOPS_UNROLL
+#else
+#define BOXOPS_UNROLL _Pragma("GCC unroll 32")
+#endif
+
 namespace boxops {
+
+template <class V>
+constexpr bool kIsScalar = std::is_arithmetic_v<V>;
+
+template <class V, bool = kIsScalar<V>>
+struct LaneOf {
+  using Type = V;
+};
+
+template <class V>
+struct LaneOf<V, false> {
+  using Type = std::remove_reference_t<decltype(V{}[0])>;
+};
+
+// The float or double that `V` is made of.
+template <class V>
+using Lane = typename LaneOf<V>::Type;
+
+// `value` in every lane. Not written with `+`, which would lose the sign of -0 and so cost an
+// addition.
+template <class V>
+BOXOPS_INLINE V constant(double value) {
+  return Lane<V>(value) - V{};
+}
+
+// Whether a comparison holds in any lane.
+template <class Mask>
+BOXOPS_INLINE bool any(Mask mask) {
+  if constexpr (kIsScalar<Mask>) {
+    return mask;
+  } else {
+    uint64_t words[sizeof(Mask) / 8], all = 0;
+    memcpy(words, &mask, sizeof(Mask));
+    for (const uint64_t word : words) all |= word;
+    return all;
+  }
+}
 
 // Both return `b` when either is NaN, as the x86 instructions do.
 template <class V>
@@ -33,6 +79,17 @@ BOXOPS_INLINE V positive_part(V x) {
   return greater(x, V{});
 }
 
+template <class V>
+BOXOPS_INLINE V magnitude(V x) {
+  return greater(-x, x);
+}
+
+// `a / b`, or 0 where `b` is 0.
+template <class V>
+BOXOPS_INLINE V ratio(V a, V b) {
+  return b == 0 ? V{} : a / b;
+}
+
 template <class To, class From>
 BOXOPS_INLINE To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -40,6 +97,12 @@ BOXOPS_INLINE To same_bits(const From& from) {
   memcpy(&to, &from, sizeof(To));
   return to;
 }
+
+// A GPU moves this 16 bytes at a time.
+template <class Record>
+struct __attribute__((aligned(16), may_alias)) Aligned {
+  Record value;
+};
 
 template <class Unsigned>
 constexpr Unsigned kTopBit = Unsigned(1) << (8 * sizeof(Unsigned) - 1);

@@ -1,6 +1,10 @@
 // Reading a caller's numbers in place, whatever their type.
 #pragma once
 
+#if defined(__CUDACC__)
+#include <cuda_fp16.h>
+#endif
+
 #include "core/arithmetic.h"
 
 namespace boxops {
@@ -12,11 +16,15 @@ struct Float16 {
   uint16_t bits;
 
   BOXOPS_INLINE operator float() const {
+#if defined(__CUDA_ARCH__)
+    return __half2float(__ushort_as_half(bits));
+#else
     const uint32_t sign = uint32_t(bits & 0x8000u) << 16;
-    const uint32_t magnitude = bits & 0x7fffu;
-    const uint32_t rebias = magnitude >= 0x7c00u ? 0x70000000u : 0x38000000u;
-    const uint32_t subnormal = same_bits<uint32_t>(float(int32_t(magnitude)) * 0x1p-24f);
-    return same_bits<float>(sign | (magnitude < 0x0400u ? subnormal : (magnitude << 13) + rebias));
+    const uint32_t rest = bits & 0x7fffu;
+    const uint32_t rebias = rest >= 0x7c00u ? 0x70000000u : 0x38000000u;
+    const uint32_t subnormal = same_bits<uint32_t>(float(int32_t(rest)) * 0x1p-24f);
+    return same_bits<float>(sign | (rest < 0x0400u ? subnormal : (rest << 13) + rebias));
+#endif
   }
 };
 
@@ -25,6 +33,9 @@ struct BFloat16 {
 
   BOXOPS_INLINE operator float() const { return same_bits<float>(uint32_t(bits) << 16); }
 };
+
+template <class T>
+constexpr Dtype kDtypeOf = std::is_same_v<T, float> ? Dtype::f32 : Dtype::f64;
 
 struct Array {
   const void* data;

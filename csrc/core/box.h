@@ -1,11 +1,17 @@
-// Axis-aligned boxes: their formats, and reading them as corners.
+// The formats of boxes, and reading an axis-aligned one as its corners.
 #pragma once
 
 #include "core/array.h"
 
 namespace boxops {
 
-enum class Format : uint8_t { xyxy, xywh, cxcywh };
+enum class Format : uint8_t { xyxy, xywh, cxcywh, cxcywhr, xywhr, xyxyxyxy };
+
+BOXOPS_INLINE constexpr bool is_rotated(Format format) { return format >= Format::cxcywhr; }
+
+BOXOPS_INLINE constexpr int numbers_per_box(Format format) {
+  return format == Format::xyxyxyxy ? 8 : is_rotated(format) ? 5 : 4;
+}
 
 template <class V>
 struct Box {
@@ -18,6 +24,7 @@ struct BoxView {
   int64_t box_stride;
   int64_t coordinate_stride;
   Format format;
+  bool packed;  // every box is four adjacent floats on a 16-byte boundary
 };
 
 template <class T, int kCount>
@@ -42,7 +49,13 @@ BOXOPS_INLINE Numbers<T, kCount> load_numbers(const BoxView& view, int64_t offse
 
 template <class T>
 BOXOPS_INLINE Box<T> load_box(const BoxView& view, int64_t offset) {
-  const Numbers<T, 4> numbers = load_numbers<T, 4>(view, offset);
+  Numbers<T, 4> numbers;
+  if (std::is_same_v<T, float> && view.packed) {
+    const float* first = static_cast<const float*>(view.values.data) + offset;
+    numbers = Aligned<Numbers<T, 4>>(*reinterpret_cast<const Aligned<Numbers<T, 4>>*>(first)).value;
+  } else {
+    numbers = load_numbers<T, 4>(view, offset);
+  }
   const T a = numbers.at[0], b = numbers.at[1], c = numbers.at[2], d = numbers.at[3];
   if (view.format == Format::xyxy) return {a, b, c, d};
   if (view.format == Format::xywh) return {a, b, a + c, b + d};

@@ -1,4 +1,4 @@
-// Intersection over union and the suppression test: the one copy that every kernel uses.
+// Intersection over union of axis-aligned boxes: the one copy that every kernel uses.
 #pragma once
 
 #include "core/box.h"
@@ -10,12 +10,35 @@ BOXOPS_INLINE V area(const Box<V>& box) {
   return (box.x2 - box.x1) * (box.y2 - box.y1);
 }
 
+template <class V>
+struct Size {
+  V width, height;
+};
+
+// Negative for boxes that are apart.
+template <class V>
+BOXOPS_INLINE Size<V> intersection_size(const Box<V>& a, const Box<V>& b) {
+  return {lesser(a.x2, b.x2) - greater(a.x1, b.x1), lesser(a.y2, b.y2) - greater(a.y1, b.y1)};
+}
+
 // The shared area: +0 unless its width and height are both positive.
 template <class V>
 BOXOPS_INLINE V intersection(const Box<V>& a, const Box<V>& b) {
-  const V width = lesser(a.x2, b.x2) - greater(a.x1, b.x1);
-  const V height = lesser(a.y2, b.y2) - greater(a.y1, b.y1);
-  return positive_part(positive_part(width) * height);
+  const Size<V> size = intersection_size(a, b);
+  return positive_part(positive_part(size.width) * size.height);
+}
+
+// True of all boxes with a positive `intersection`, and cheaper.
+template <class V>
+BOXOPS_INLINE auto touches(const Box<V>& a, const Box<V>& b) {
+  return (a.x1 < b.x2) & (b.x1 < a.x2) & (a.y1 < b.y2) & (b.y1 < a.y2);
+}
+
+// Of the least box that holds both.
+template <class V>
+BOXOPS_INLINE Size<V> enclosing_size(const Box<V>& a, const Box<V>& b) {
+  return {positive_part(greater(a.x2, b.x2) - lesser(a.x1, b.x1)),
+          positive_part(greater(a.y2, b.y2) - lesser(a.y1, b.y1))};
 }
 
 template <class V>
@@ -33,13 +56,17 @@ BOXOPS_INLINE V divisor_area(const Box<V>& box, V area) {
   return numbers ? (area > 0 ? area : V{} + 1) : area;
 }
 
-// A metric is what the kernels are templates over.
-//   Shape<V>      what is stored of a box: a struct of nothing but V's
-//   load          reads one from a caller's array
-//   Measured<V>   a shape with what `value` needs of it, worked out once by `measure`; V's only
-//   value         the entry of the pairwise matrix
-//   suppresses    `value(measure(kept), measure(other)) > threshold`, for a threshold in [0, 1]
-struct Iou {
+// A geometry says what a box is.
+//   Shape<V>        what is stored of a box: a struct of nothing but V's
+//   load            reads one from a caller's array
+//   Measured<V>     a shape with its bounding `box` and `area`, worked out once; V's only
+//   measure         with the `divisor_area`
+//   sketch          a cheaper `measure` that is good for deciding whether an overlap is above 0..1
+//   shared          the area of the intersection
+//   shared_at_most  a bound on it, for when `kCostly`
+struct Upright {
+  static constexpr bool kCostly = false;
+
   template <class V>
   using Shape = Box<V>;
 
@@ -59,19 +86,20 @@ struct Iou {
     return {box, divisor_area(box, area(box))};
   }
 
+  // Where the plain area differs from the divisor, every overlap is at most 0, or NaN.
   template <class V>
-  static BOXOPS_INLINE V value(const Measured<V>& a, const Measured<V>& b) {
-    return over_union(intersection(a.box, b.box), a.area, b.area);
+  static BOXOPS_INLINE Measured<V> sketch(const Box<V>& box) {
+    return {box, area(box)};
   }
 
-  // Plain areas do here: where they differ from `divisor_area`, the quotient is 0 or NaN.
-  template <class V>
-  static BOXOPS_INLINE auto suppresses(const Box<V>& kept, const Box<V>& other, V threshold) {
-    const V shared = intersection(kept, other);
-    if constexpr (std::is_floating_point_v<V>) {
-      if (shared == 0) return false;  // most pairs, and a lone division is dear
-    }
-    return over_union(shared, area(kept), area(other)) > threshold;
+  template <class M>
+  static BOXOPS_INLINE auto shared(const M& a, const M& b) {
+    return intersection(a.box, b.box);
+  }
+
+  template <class M>
+  static BOXOPS_INLINE auto shared_at_most(const M& a, const M& b) {
+    return shared(a, b);
   }
 };
 

@@ -19,9 +19,9 @@ BOXOPS_INLINE KeyOf<Score> score_key(Score score) {
   constexpr Key kSign = kTopBit<Key>;
   constexpr Key kInfinity = sizeof(Key) == 8 ? Key(0x7ff0000000000000) : Key(0x7f800000);
   const Key bits = same_bits<Key>(Widened<Score>(score));
-  const Key magnitude = bits & ~kSign;
-  const Key key = bits & kSign ? kSign + magnitude : kSign - magnitude;
-  return magnitude > kInfinity ? ~Key(0) : key;
+  const Key size = bits & ~kSign;
+  const Key key = bits & kSign ? kSign + size : kSign - size;
+  return size > kInfinity ? ~Key(0) : key;
 }
 
 // The score that has this key, which is not NaN's.
@@ -29,6 +29,12 @@ template <class Wide>
 BOXOPS_INLINE Wide key_score(KeyOf<Wide> key) {
   constexpr KeyOf<Wide> kSign = kTopBit<KeyOf<Wide>>;
   return same_bits<Wide>(key > kSign ? key : kSign - key);
+}
+
+template <class T>
+BOXOPS_INLINE T load_float(Array array, int64_t offset) {
+  return with_floats(
+      array, [=](const auto* values) __attribute__((always_inline)) { return T(values[offset]); });
 }
 
 // A number that is equal for equal labels and for no others.

@@ -1,30 +1,14 @@
 // One call of each op, checked and reduced to raw pointers: what a back end is handed.
 #pragma once
 
-#include "core/iou.h"
+#include "core/decay.h"
+#include "core/formula.h"
 
 namespace boxops {
 
 // Kernels number the boxes of one suppression, and the candidates of one image, in 32 bits.
 constexpr int64_t kMaxCandidates = (int64_t(1) << 31) - 1;
 constexpr int kMaxBatchDimensions = 8;
-
-// Which formula a call wants, and in which type.
-struct Formula {
-  bool wide;  // double, else float
-};
-
-template <class Metric_, class T_>
-struct Chosen {
-  using Metric = Metric_;
-  using T = T_;
-};
-
-// Calls `run(Chosen<Metric, T>{})`.
-template <class Run>
-inline __attribute__((always_inline)) auto with_formula(Formula formula, Run run) {
-  return formula.wide ? run(Chosen<Iou, double>{}) : run(Chosen<Iou, float>{});
-}
 
 // The leading dimensions of two box arrays, broadcast against each other.
 struct Batch {
@@ -52,14 +36,80 @@ struct Batch {
   }
 };
 
-// No count is 0.
-struct IouProblem {
+// Pairs of boxes: each of `boxes1` with each of `boxes2`, or, if `aligned`, with the one in its own
+// row, and then `columns` is 1. No count is 0.
+struct Pairs {
   Formula formula;
+  Epsilons<double> epsilons;
+  bool aligned;
+  bool loss;  // 1 - the metric; only with `aligned`
   BoxView boxes1, boxes2;
   int64_t rows, columns;
   Batch batch;
-  void* out;      // contiguous [batch.count, rows, columns]
-  bool wide_out;  // double, else float; only with `formula.wide`
+
+  template <class V>
+  BOXOPS_INLINE Epsilons<V> epsilons_as() const {
+    return {constant<V>(epsilons.area), constant<V>(epsilons.diagonal),
+            constant<V>(epsilons.aspect)};
+  }
+};
+
+// Results that are double if an input is, and else float, though they may be computed in double.
+struct Results {
+  void* data;
+  bool wide;
+
+  template <class T>
+  BOXOPS_INLINE void set(int64_t index, T value) const {
+    if (sizeof(T) == 8 && wide) {
+      static_cast<T*>(data)[index] = value;
+    } else {
+      static_cast<float*>(data)[index] = float(value);
+    }
+  }
+
+  // `value` as it would be stored.
+  template <class T>
+  BOXOPS_INLINE T rounded(T value) const {
+    return wide ? value : T(float(value));
+  }
+};
+
+struct IouProblem {
+  Pairs pairs;
+  Results out;  // contiguous [batch.count, rows, columns]
+};
+
+// The gradient by `pairs.boxes1`. For the other side's, the caller swaps the two. A box's sum over
+// the columns is cut into runs, each added up in order, so it does not depend on any schedule.
+struct GradientProblem {
+  Pairs pairs;
+  bool swapped;
+  Array incoming;  // [batch.count, rows, columns], the last two with these strides
+  int64_t row_stride, column_stride;
+  int64_t run_length, runs;
+  void* out;  // contiguous [runs, batch.count, rows, 4], in the compute type
+
+  BOXOPS_INLINE int64_t incoming_offset(int64_t item, int64_t row, int64_t column) const {
+    return item * pairs.rows * pairs.columns + row * row_stride + column * column_stride;
+  }
+
+  // What is stored for a sum of the metric's gradients.
+  template <class V>
+  BOXOPS_INLINE Box<V> finished(const Box<V>& sum) const {
+    return gradient_in(pairs.boxes1.format, pairs.loss ? sum * constant<V>(-1) : sum);
+  }
+};
+
+// 1 <= truth_count <= kMaxCandidates, and anchor_count >= 1.
+struct AnchorProblem {
+  Formula formula;
+  BoxView truths, anchors;
+  int64_t truth_count, anchor_count;
+  double high_threshold, low_threshold;
+  bool keep_best_anchors;
+  int64_t* matches;  // [anchor_count]
+  Results ious;      // [anchor_count]
 };
 
 // 1 <= max_output <= count <= kMaxCandidates.
@@ -71,6 +121,15 @@ struct NmsProblem {
   int64_t count;
   int64_t max_output;
   double iou_threshold;
+};
+
+// `formula.wide` also if the scores are double. `nms.iou_threshold` is not read.
+struct SoftNmsProblem {
+  NmsProblem nms;
+  Decay decay;
+  double score_threshold;  // already rounded to the type of `scores`
+  int64_t* kept;           // [max_output]
+  Results scores;          // [max_output]
 };
 
 // images >= 1 and max_output >= 1; 0 <= max_candidates <= boxes * classes <= kMaxCandidates.

@@ -1,78 +1,90 @@
-// The pairwise matrix. A task measures a tile's boxes once, then fills the tile a row at a time,
-// with the row's box in every lane and a vector of columns beside it.
+// The metric of pairs of boxes. A task measures a tile's boxes once, then fills its part of the
+// matrix a row at a time, with the row's box in every lane and a vector of columns beside it.
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/reader.h"
-#include "cpu/tuning.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
 
 using tuning::kTileBoxes;
 
-// Up to `kTileBoxes` boxes, a vector at a time. Spare lanes repeat the last box.
+// Stores the first `count` lanes.
+template <class T>
+BOXOPS_INLINE void store_results(const Results& out, int64_t at, Vec<T> values, int64_t count) {
+  const auto put = [=](auto* target, auto lanes) __attribute__((always_inline)) {
+    if (count >= kLanes<T>) return store(target + at, lanes);
+    memcpy(target + at, &lanes, count * sizeof(*target));
+  };
+  if (sizeof(T) == 8 && out.wide) return put(static_cast<T*>(out.data), values);
+  put(static_cast<float*>(out.data), __builtin_convertvector(values, Vec<float, kLanes<T>>));
+}
+
 template <class Metric, class T>
-struct Side {
-  typename Metric::template Measured<Vec<T>> vectors[kTileBoxes / kLanes<T>];
-
-  void fill(const BoxView& view, int64_t offset, int64_t count) {
-    with_reader<Metric, T>(view, offset, [&](auto read) {
-      for (int64_t i = 0; i < count; i += kLanes<T>) {
-        vectors[i / kLanes<T>] = Metric::measure(gather<Metric::template Shape, T>(
-            [&](int lane) { return read(lesser(i + lane, count - 1)); }));
-      }
-    });
-  }
-};
-
-template <class Metric, class T, class Out>
-void fill_tile(const Side<Metric, T>& side1, int64_t rows, const Side<Metric, T>& side2,
-               int64_t columns, Out* out, int64_t out_stride) {
+void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
+                const Tile<Metric, T>& column_boxes, int64_t columns, int64_t at) {
   constexpr int kStep = kLanes<T>;
-  const int64_t whole = columns / kStep, rest = columns % kStep;
+  const auto epsilons = problem.pairs.epsilons_as<Vec<T>>();
+  const Results out = problem.out;
+  const int64_t stride = problem.pairs.columns, whole = columns / kStep, rest = columns % kStep;
   // Where rows follow each other, a row's last vector may spill into the next, which overwrites it.
-  const int64_t may_spill = out_stride == columns ? rows - divide_up(kStep - rest, columns) : 0;
-  for (int64_t row = 0; row < rows; ++row, out += out_stride) {
-    const auto box = splat_lane<T>(side1.vectors[uint64_t(row) / kStep], uint64_t(row) % kStep);
-    const auto values = [&](int64_t v) __attribute__((always_inline)) {
-      return __builtin_convertvector(Metric::value(box, side2.vectors[v]), Vec<Out, kStep>);
-    };
+  const int64_t may_spill = stride == columns ? rows - divide_up(kStep - rest, columns) : 0;
+  for (int64_t row = 0; row < rows; ++row, at += stride) {
+    const auto box = row_boxes.everywhere(row);
     const int64_t vectors = whole + (rest && row < may_spill);
-    for (int64_t v = 0; v < vectors; ++v) store(out + v * kStep, values(v));
+    for (int64_t v = 0; v < vectors; ++v) {
+      store_results<T>(out, at + v * kStep, Metric::value(box, column_boxes.vectors[v], epsilons),
+                       kStep);
+    }
     if (rest && row >= may_spill) {
-      const auto last = values(whole);
-      memcpy(out + whole * kStep, &last, rest * sizeof(Out));
+      store_results<T>(out, at + whole * kStep,
+                       Metric::value(box, column_boxes.vectors[whole], epsilons), rest);
     }
   }
 }
 
-template <class Metric, class T, class Out>
+template <class Metric, class T>
 void fill_matrix(const IouProblem& problem, int threads) {
-  const int64_t rows = problem.rows, columns = problem.columns;
-  const int64_t pairs = problem.batch.count * rows * columns;
-  prefer_huge_pages(problem.out, pairs * sizeof(Out));
-  if (pairs < tuning::kParallelPairs) threads = 1;
-
+  const Pairs& pairs = problem.pairs;
+  const int64_t rows = pairs.rows, columns = pairs.columns;
   // A task is a band of rows, so that threads do not meet in a page; a few rows are cut across.
-  const int64_t wanted = threads == 1 ? 1 : divide_up(2 * threads, problem.batch.count);
+  const int64_t wanted = threads == 1 ? 1 : divide_up(2 * threads, pairs.batch.count);
   const int64_t band = lesser(kTileBoxes, greater<int64_t>(divide_up(rows, wanted), 32));
   const int64_t bands = divide_up(rows, band);
   const int64_t span = divide_up(columns, divide_up(wanted, bands) * kTileBoxes) * kTileBoxes;
   const int64_t spans = divide_up(columns, span);
 
-  parallel_for(problem.batch.count * bands * spans, threads, [&](int64_t task) {
+  parallel_for(pairs.batch.count * bands * spans, threads, [&](int64_t task) {
     const int64_t item = task / (bands * spans);
     const int64_t top = task / spans % bands * band, height = lesser(band, rows - top);
     const int64_t begin = task % spans * span, end = lesser(begin + span, columns);
-    const Batch::Offsets offsets = problem.batch.offsets(item);
-    Out* out = static_cast<Out*>(problem.out) + (item * rows + top) * columns;
-
-    Scratch<Side<Metric, T>> sides(2);
-    sides[0].fill(problem.boxes1, offsets.first + top * problem.boxes1.box_stride, height);
+    const Batch::Offsets offsets = pairs.batch.offsets(item);
+    Scratch<Tile<Metric, T>> tiles(2);
+    tiles[0].fill(pairs.boxes1, offsets.first, top, height);
     for (int64_t left = begin; left < end; left += kTileBoxes) {
       const int64_t width = lesser(kTileBoxes, end - left);
-      sides[1].fill(problem.boxes2, offsets.second + left * problem.boxes2.box_stride, width);
-      fill_tile(sides[0], height, sides[1], width, out + left, columns);
+      tiles[1].fill(pairs.boxes2, offsets.second, left, width);
+      fill_block(problem, tiles[0], height, tiles[1], width, (item * rows + top) * columns + left);
+    }
+  });
+}
+
+template <class Metric, class T>
+void fill_aligned(const IouProblem& problem, int threads) {
+  const Pairs& pairs = problem.pairs;
+  const auto epsilons = pairs.epsilons_as<Vec<T>>();
+  const int64_t bands = divide_up(pairs.rows, kTileBoxes);
+  parallel_for(pairs.batch.count * bands, threads, [&](int64_t task) {
+    const int64_t item = task / bands, top = task % bands * kTileBoxes;
+    const int64_t height = lesser(kTileBoxes, pairs.rows - top);
+    const Batch::Offsets offsets = pairs.batch.offsets(item);
+    Scratch<Tile<Metric, T>> tiles(2);
+    tiles[0].fill(pairs.boxes1, offsets.first, top, height);
+    tiles[1].fill(pairs.boxes2, offsets.second, top, height);
+    for (int64_t i = 0, v = 0; i < height; i += kLanes<T>, ++v) {
+      const Vec<T> values = Metric::value(tiles[0].vectors[v], tiles[1].vectors[v], epsilons);
+      store_results<T>(problem.out, item * pairs.rows + top + i, pairs.loss ? 1 - values : values,
+                       height - i);
     }
   });
 }
@@ -80,9 +92,13 @@ void fill_matrix(const IouProblem& problem, int threads) {
 }  // namespace
 
 void box_iou(const IouProblem& problem, int threads) {
-  with_formula(problem.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
-    if (problem.wide_out) return fill_matrix<Metric, T, T>(problem, threads);
-    fill_matrix<Metric, T, float>(problem, threads);
+  const Pairs& pairs = problem.pairs;
+  const int64_t results = pairs.batch.count * pairs.rows * pairs.columns;
+  prefer_huge_pages(problem.out.data, results * (problem.out.wide ? 8 : 4));
+  threads = threads_for(pairs, threads);
+  with_formula(pairs.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
+    pairs.aligned ? fill_aligned<Metric, T>(problem, threads)
+                  : fill_matrix<Metric, T>(problem, threads);
   });
 }
 

@@ -10,6 +10,10 @@ namespace boxops::cpu {
 // Each kernel uses at most `threads` threads.
 struct Kernels {
   void (*box_iou)(const IouProblem&, int threads);
+  void (*box_iou_backward)(const GradientProblem&, int threads);
+  void (*match_anchors)(const AnchorProblem&, int threads);
+  // Returns how many boxes it kept.
+  int64_t (*soft_nms)(const SoftNmsProblem&);
   // Writes the indices of the kept boxes, which need room for all boxes, and returns how many.
   int64_t (*nms)(const NmsProblem&, uint32_t* kept, int threads);
   void (*multiclass_nms)(const MulticlassProblem&, int threads);

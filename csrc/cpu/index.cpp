@@ -3,67 +3,14 @@
 #include "cpu/parallel.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
-namespace {
 
 using tuning::kFanOut;
 using tuning::kLeafBoxes;
 
-BOXOPS_INLINE Window widened(Window bounds, Window more) {
-  return {lesser(more.low, bounds.low), greater(more.high, bounds.high)};  // passes over NaN
-}
-
-// The range of most points: the second least and greatest of a sample, which one far box cannot
-// stretch.
-template <class PointAt>
-Window typical_range(int64_t count, int64_t samples, PointAt point_at) {
-  Window first = kNowhere, second = kNowhere;
-  for (int64_t i = 0; i < count; i += divide_up(count, samples)) {
-    const Point point = point_at(i);
-    second = widened(second, {greater(first.low, point), lesser(first.high, point)});
-    first = widened(first, {point, point});
-  }
-  return second;
-}
-
-}  // namespace
-
-// Spreads the range, and a little to each side, over [0, top].
-Index::Scale Index::scale_for(Window range, float top) {
-  const Point extent = range.high - range.low;
-  const Point origin = range.low - extent * 0.125f, factor = top / (extent * 1.25f);
-  const auto usable = (factor > 0) & (factor < kInfinity) & (origin > -kInfinity);
-  const auto finite = (range.low > -kInfinity) & (range.low < kInfinity);
-  // With no extent, tell only what is below, at and above it.
-  return {usable ? origin : (finite ? range.low - 1 : Point{}),
-          usable ? factor : Point{} + top / 2};
-}
-
-void Index::lay_out(const Point* points, int64_t count, uint32_t* ids, int threads) {
-  constexpr float kTop = 1 << 24;
-  const Window range = typical_range(count, 32 + count / 256, [=](int64_t i) { return points[i]; });
-  const Scale scale = scale_for(range, kTop);
-  // As many strips as make the leaves about square.
-  const int64_t leaves = divide_up(count, kLeafBoxes);
-  const Point extent = range.high - range.low;
-  const float height = __builtin_sqrtf(float(leaves) * extent[1] / extent[0]) + 0.5f;
-  const int64_t strip = kLeafBoxes * int64_t(lesser(greater(height, 1.0f), float(leaves)));
-
-  Scratch<Item<uint32_t>> items(count);
-  for (int64_t i = 0; i < count; ++i) items[i] = {uint32_t(scale(points[i], kTop)[0]), uint32_t(i)};
-  if (strip < count) sort_roughly<uint32_t>(items, count, strip / 2);
-  parallel_ranges(count, strip, threads, [&](int64_t begin, int64_t end) {
-    if (end - begin > kLeafBoxes) {
-      for (int64_t i = begin; i < end; ++i) items[i].key = scale(points[items[i].index], kTop)[1];
-      sort_roughly(items + begin, end - begin, kLeafBoxes / 2);
-    }
-    for (int64_t i = begin; i < end; ++i) ids[i] = items[i].index;
-  });
-}
-
 // Returns the bounds of its points.
 Window Index::fill_leaf(int64_t leaf, const Point* points, const uint32_t* ids, int64_t count) {
   const auto point_at = [=](int64_t i) { return points[ids[i]]; };
-  const Scale scale = scales_[leaf] = scale_for(typical_range(count, 24, point_at), 255);
+  const Scale scale = scales_[leaf] = Scale(typical_range(count, 24, point_at), 255);
   Window bounds = kNowhere;
   uint32_t packed[kLeafBoxes];
   for (int64_t i = 0; i < count; ++i) {
@@ -112,7 +59,7 @@ Index::Index(const Point* points, int64_t count, uint32_t* ids, int threads)
       nodes_(leaf_count_ / (kFanOut - 1) + bit_width(leaf_count_)),
       places_(2 * visit_room_ + kMostHits + Visits::kSlack),
       place_windows_(2 * visit_room_ + kMostHits + Visits::kSlack) {
-  lay_out(points, count, ids, threads);
+  lay_out(points, count, kLeafBoxes, ids, threads);
   Scratch<Window> bounds(leaf_count_);
   parallel_ranges(leaf_count_, 16, threads, [&](int64_t begin, int64_t end) {
     for (int64_t leaf = begin; leaf < end; ++leaf) {

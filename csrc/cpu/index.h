@@ -1,14 +1,14 @@
 // Finds the points inside windows, for a batch of windows at a time and with almost no branch that
 // depends on the data.
 //
-// Points are laid out in strips along x, each ordered along y, and cut into leaves; a point's place
-// in that layout is its slot. A tree of bounds leads to the leaves that a window meets. A leaf
+// Points are laid out by `lay_out` and cut into leaves; a point's place in that layout is its
+// slot. A tree of bounds leads to the leaves that a window meets. A leaf
 // holds each coordinate as a byte on its own scale, so one instruction compares a whole vector of
 // points. Every map from coordinates to bytes keeps their order, so no point is missed; a poor
 // layout or scale only lets more through.
 #pragma once
 
-#include "cpu/reach.h"
+#include "cpu/layout.h"
 #include "cpu/sort.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
@@ -59,16 +59,6 @@ class Index {
   static constexpr int kLeavesAtOnce = 64;
   static constexpr int kMostHits = kLeavesAtOnce * tuning::kLeafBoxes;
 
-  struct Scale {
-    Point origin, factor;
-
-    // Each coordinate as a number from 0 to `top`; NaN as 0.
-    BOXOPS_INLINE Vec<int32_t, 4> operator()(Point point, float top) const {
-      const Point scaled = lesser(positive_part((point - origin) * factor), Point{} + top);
-      return __builtin_convertvector(scaled, Vec<int32_t, 4>);
-    }
-  };
-
   struct alignas(64) Leaf {
     uint8_t bytes[4][tuning::kLeafBoxes];
   };
@@ -81,8 +71,6 @@ class Index {
     int64_t first_node, children;
   };
 
-  static Scale scale_for(Window range, float top);
-  static void lay_out(const Point* points, int64_t count, uint32_t* ids, int threads);
   Window fill_leaf(int64_t leaf, const Point* points, const uint32_t* ids, int64_t count);
   void build_tree(Window* bounds);
   Visits visit_buffer(int which) const;

@@ -4,6 +4,7 @@
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-extern const Kernels kKernels{box_iou, nms, multiclass_nms};
+extern const Kernels kKernels{box_iou, box_iou_backward, match_anchors, soft_nms,
+                              nms,     multiclass_nms};
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

@@ -6,6 +6,9 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 
 void box_iou(const IouProblem& problem, int threads);
+void box_iou_backward(const GradientProblem& problem, int threads);
+void match_anchors(const AnchorProblem& problem, int threads);
+int64_t soft_nms(const SoftNmsProblem& problem);
 int64_t nms(const NmsProblem& problem, uint32_t* kept, int threads);
 void multiclass_nms(const MulticlassProblem& problem, int threads);
 

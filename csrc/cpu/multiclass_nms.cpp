@@ -39,8 +39,7 @@ class Scan {
         offer_all(row, strides_.label, classes_, box * classes_, 1);
         continue;
       }
-      Wide score = floor_;
-      for (int lane = 0; lane < kStep; ++lane) score = greater(top[lane], score);
+      const Wide score = greatest(top);
       for (int64_t first = 0;; first += kStep) {
         if (const uint64_t equal = bits(read(row, strides_.label, first, classes_) == score)) {
           offer(score, box * classes_ + first + lowest_bit(equal));
@@ -62,15 +61,15 @@ class Scan {
     // The best score of each box, a few classes at a time. Only a candidate needs its class.
     const int64_t count = end - begin, vectors = divide_up(count, kStep);
     Scratch<V> tops(vectors);
-    Scratch<Vec<std::make_signed_t<Key>>> top_group(vectors);
+    Scratch<Vec<IntegerLike<Wide>>> top_group(vectors);
     for (int64_t v = 0; v < vectors; ++v)
-      tops[v] = splat(floor_), top_group[v] = splat(std::make_signed_t<Key>(0));
+      tops[v] = splat(floor_), top_group[v] = splat(IntegerLike<Wide>(0));
     constexpr int kGroup = 4;
     for (int64_t label = 0; label < classes_; label += kGroup) {
       const Score* rows[kGroup];
       for (int i = 0; i < kGroup; ++i)
         rows[i] = scores + lesser(label + i, classes_ - 1) * strides_.label;
-      const auto group = splat(std::make_signed_t<Key>(label));
+      const auto group = splat(IntegerLike<Wide>(label));
       each_vector(strides_.box, count,
                   [&, tops = tops.data(), top_group = top_group.data()](int64_t first, auto fetch) {
                     const uint64_t v = uint64_t(first) / kStep;
@@ -164,7 +163,7 @@ class Scan {
 };
 
 // Suppresses among the ranked candidates and writes the image's detections. Returns their number.
-template <class T, class Score>
+template <class T, class Wide>
 int64_t detect(const MulticlassProblem& problem, int64_t image, const uint32_t* candidates,
                int64_t count, int threads) {
   Scratch<Box<T>> boxes(count);
@@ -172,20 +171,19 @@ int64_t detect(const MulticlassProblem& problem, int64_t image, const uint32_t* 
   const uint32_t classes = uint32_t(problem.classes);
   for (int64_t i = 0; i < count; ++i) {
     labels[i] = candidates[i] % classes;
-    boxes[i] = load_box<T>(problem.boxes,
-                           problem.box_strides.offset(image, candidates[i] / classes, labels[i]));
+    boxes[i] = candidate_box<T>(problem, image, candidates[i]);
     order[i] = uint32_t(i);
   }
   NmsProblem ranked{};
   ranked.formula = problem.formula;
-  ranked.boxes = {{boxes, problem.formula.wide ? Dtype::f64 : Dtype::f32}, 4, 1, Format::xyxy};
+  ranked.boxes = {{boxes, kDtypeOf<T>}, 4, 1, Format::xyxy, false};
   if (!problem.class_agnostic) ranked.labels = {{labels, Dtype::u32}, 1};
   ranked.max_output = problem.max_output;
   ranked.iou_threshold = problem.iou_threshold;
   const int64_t kept = suppress_ranked(ranked, order, count, threads);
 
   for (int64_t k = 0; k < kept; ++k) {
-    write_detection<T, Score>(problem, image, k, candidates[order[k]], boxes[order[k]]);
+    write_detection<T, Wide>(problem, image, k, candidates[order[k]], boxes[order[k]]);
   }
   return kept;
 }
@@ -205,14 +203,15 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
     Scratch<uint32_t> candidates(best.count());
     best.rank(candidates);
     const int64_t count = lesser(best.count(), problem.max_candidates);
-    kept = detect<T, Score>(problem, image, candidates, count, threads);
+    kept = detect<T, Widened<Score>>(problem, image, candidates, count, threads);
     return kept == problem.max_output || count == problem.max_candidates || best.complete();
   };
   if (problem.max_candidates > 0) {
     with_growing_room(most, lesser(problem.max_output, problem.max_candidates), attempt);
   }
   problem.out.counts[image] = kept;
-  for (int64_t k = kept; k < problem.max_output; ++k) write_padding<T, Score>(problem, image, k);
+  for (int64_t k = kept; k < problem.max_output; ++k)
+    write_padding<T, Widened<Score>>(problem, image, k);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // nms and batched_nms: rank the boxes, split them by label, suppress within each group.
 #include "core/order.h"
+#include "cpu/groups.h"
 #include "cpu/kernels.h"
 #include "cpu/ranking.h"
 #include "cpu/reader.h"
@@ -21,41 +22,10 @@ int64_t suppress_group(const NmsProblem& problem, uint32_t* ids, int64_t count, 
       .run(threads);
 }
 
-// Writes the ranks, grouped by label and rising within a group, and where each group starts, with
-// `count` at the end. Returns the number of groups.
-template <class Key, class Label>
-int64_t group_by_label(const Label* labels, int64_t stride, const uint32_t* order, int64_t count,
-                       uint32_t* ranks, uint32_t* starts) {
-  Scratch<Item<Key>> items(count);
-  // Measured from the first label, so that small labels of either sign are close together.
-  const uint64_t origin = uint64_t(labels[order[0] * stride]) - (uint64_t(1) << 31);
-  uint64_t seen = 0;
-  for (int64_t rank = 0; rank < count; ++rank) {
-    const uint64_t key = uint64_t(labels[order[rank] * stride]) - origin;
-    items[rank] = {Key(key), uint32_t(rank)};
-    seen |= key;
-  }
-  if (seen != Key(seen))
-    return group_by_label<uint64_t>(labels, stride, order, count, ranks, starts);
-  sort<Key>(items, count);
-  int64_t groups = 0;
-  Key last = ~items[0].key;
-  for (int64_t i = 0; i < count; ++i) {
-    ranks[i] = items[i].index;
-    starts[groups] = uint32_t(i);
-    groups += items[i].key != last;
-    last = items[i].key;
-  }
-  starts[groups] = uint32_t(count);
-  return groups;
-}
-
 template <class Metric, class T>
 int64_t suppress_groups(const NmsProblem& problem, uint32_t* order, int64_t count, int threads) {
   Scratch<uint32_t> ranks(count), starts(count + 1);
-  const int64_t groups = with_integers(problem.labels.values, [&](const auto* labels) {
-    return group_by_label<uint32_t>(labels, problem.labels.stride, order, count, ranks, starts);
-  });
+  const int64_t groups = group_by_label(problem.labels, order, count, ranks, starts);
 
   // A task is a run of groups. Its kept ranks collect at the front of its part of `ranks`.
   struct Task {
@@ -130,14 +100,15 @@ int64_t rank_and_suppress(const NmsProblem& problem, const Score* scores, uint32
 }  // namespace
 
 int64_t suppress_ranked(const NmsProblem& problem, uint32_t* order, int64_t count, int threads) {
-  const int64_t kept = with_formula(problem.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
-    // No overlap is above 1, however it rounds.
-    if (count == 0 || T(problem.iou_threshold) == 1) return count;
-    if (problem.labels.values.data)
-      return suppress_groups<Metric, T>(problem, order, count, threads);
-    return suppress_group<Metric, T>(
-        problem, order, count, [](uint32_t box) { return box; }, threads);
-  });
+  const int64_t kept =
+      with_suppression_formula(problem.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
+        // No overlap is above 1, however it rounds.
+        if (count == 0 || T(problem.iou_threshold) >= 1) return count;
+        if (problem.labels.values.data)
+          return suppress_groups<Metric, T>(problem, order, count, threads);
+        return suppress_group<Metric, T>(
+            problem, order, count, [](uint32_t box) { return box; }, threads);
+      });
   return lesser(kept, problem.max_output);
 }
 

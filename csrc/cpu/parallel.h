@@ -1,7 +1,9 @@
 // The one OpenMP loop.
 #pragma once
 
+#include "core/problems.h"
 #include "cpu/scratch.h"
+#include "cpu/tuning.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
@@ -32,6 +34,12 @@ template <class Run>
 void parallel_ranges(int64_t count, int64_t grain, int threads, const Run& run) {
   parallel_for(divide_up(count, grain), threads,
                [&](int64_t task) { run(task * grain, lesser(count, (task + 1) * grain)); });
+}
+
+// 1 for too few pairs to share out. Reading a box costs about as much as `kPairsPerBox` pairs.
+inline int threads_for(const Pairs& pairs, int threads) {
+  const int64_t work = pairs.batch.count * pairs.rows * (pairs.columns + tuning::kPairsPerBox);
+  return work < tuning::kParallelPairs / (pairs.formula.rotated ? 8 : 1) ? 1 : threads;
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

@@ -44,8 +44,38 @@ BOXOPS_INLINE void store(void* target, V vector) {
 
 template <class T>
 BOXOPS_INLINE Vec<T> splat(T value) {
-  return value - Vec<T>{};  // not `+`, which would lose the sign of -0 and so cost an addition
+  return value - Vec<T>{};
 }
+
+// Combines the lanes with `combine`, in no particular order.
+template <class V, class Combine>
+BOXOPS_INLINE Lane<V> reduce(V vector, Combine combine) {
+  constexpr int kCount = sizeof(V) / sizeof(Lane<V>);
+  if constexpr (kCount == 2) {
+    return combine(vector[0], vector[1]);
+  } else {
+    struct Halves {
+      Vec<Lane<V>, kCount / 2> low, high;
+    };
+    const auto halves = same_bits<Halves>(vector);
+    return reduce(combine(halves.low, halves.high), combine);
+  }
+}
+
+// Of a vector without NaN.
+template <class V>
+BOXOPS_INLINE Lane<V> greatest(V vector) {
+  return reduce(vector, [](auto a, auto b) { return greater(a, b); });
+}
+
+template <class V>
+BOXOPS_INLINE Lane<V> least(V vector) {
+  return reduce(vector, [](auto a, auto b) { return lesser(a, b); });
+}
+
+// The integers that have as many lanes as `T`.
+template <class T>
+using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
 // Bit i is set where lane i of a comparison's result is true.
 template <class Mask>
@@ -119,7 +149,7 @@ constexpr int kFields = sizeof(Record<T>) / sizeof(T);
 template <template <class> class Record, class T>
 BOXOPS_INLINE Record<Vec<T>> splat_record(const Record<T>& record) {
   Record<Vec<T>> lanes;
-#pragma GCC unroll 16
+  BOXOPS_UNROLL
   for (int f = 0; f < kFields<Record, T>; ++f) {
     store(reinterpret_cast<char*>(&lanes) + f * kVectorBytes,
           splat(load<T>(reinterpret_cast<const char*>(&record) + f * sizeof(T))));
@@ -131,7 +161,7 @@ BOXOPS_INLINE Record<Vec<T>> splat_record(const Record<T>& record) {
 template <class T, class Lanes>
 BOXOPS_INLINE Lanes splat_lane(const Lanes& records, int64_t lane) {
   Lanes lanes;
-#pragma GCC unroll 16
+  BOXOPS_UNROLL
   for (size_t offset = 0; offset < sizeof(Lanes); offset += kVectorBytes) {
     store(reinterpret_cast<char*>(&lanes) + offset,
           splat(load<T>(reinterpret_cast<const char*>(&records) + offset + lane * sizeof(T))));

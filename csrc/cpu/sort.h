@@ -19,10 +19,12 @@ BOXOPS_INLINE int bit_width(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0
 // The leading bits of a key, within the range of the keys being sorted.
 template <class Key>
 struct Leading {
-  Key least;
+  Key smallest;
   int shift;
 
-  BOXOPS_INLINE Key operator()(const Item<Key>& item) const { return (item.key - least) >> shift; }
+  BOXOPS_INLINE Key operator()(const Item<Key>& item) const {
+    return (item.key - smallest) >> shift;
+  }
 };
 
 // An item's place is the number of items before it. Quadratic, but in vectors and with no branch.
@@ -72,7 +74,7 @@ void radix_passes(Item<Key>* items, int64_t count, const Leading<Key> leading, c
     }
   }
   for (int pass = 0; pass < kPasses; ++pass) {
-    const Leading<Key> rest{leading.least, leading.shift + pass * digit};
+    const Leading<Key> rest{leading.smallest, leading.shift + pass * digit};
     for (int64_t i = 0; i < count; ++i) {
       memcpy(to + starts[pass][rest(from[i]) & mask]++, from + i, sizeof(Item<Key>));
     }
@@ -85,14 +87,14 @@ void radix_passes(Item<Key>* items, int64_t count, const Leading<Key> leading, c
 // Sorts by at most `wanted` leading bits, and returns which those were.
 template <class Key>
 Leading<Key> sort_by_leading_bits(Item<Key>* items, int64_t count, int wanted) {
-  Key least = ~Key(0), most = 0;
+  Key smallest = ~Key(0), largest = 0;
   for (int64_t i = 0; i < count; ++i) {
-    least = lesser(least, items[i].key);
-    most = greater(most, items[i].key);
+    smallest = lesser(smallest, items[i].key);
+    largest = greater(largest, items[i].key);
   }
-  const int range = bit_width(most - least);
+  const int range = bit_width(largest - smallest);
   const int used = lesser(range, lesser(wanted, 3 * tuning::kDigitBits));
-  const Leading<Key> leading{least, range - used};
+  const Leading<Key> leading{smallest, range - used};
   const int passes = int(divide_up(used, tuning::kDigitBits));
   if (passes == 1) radix_passes<1>(items, count, leading, used);
   if (passes == 2) radix_passes<2>(items, count, leading, (used + 1) / 2);

@@ -5,8 +5,10 @@
 // many, that is a sweep over all of them. Otherwise an index finds the few worth testing.
 #pragma once
 
+#include "core/metrics.h"
 #include "cpu/index.h"
 #include "cpu/parallel.h"
+#include "cpu/reader.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
@@ -33,11 +35,7 @@ class Suppressor {
       shapes_ += size, ids_ += size, count_ -= size;
       if (count_ == 0 || kept_ >= max_output_) break;
       if (count_ > tuning::kSweepBoxes && !(sweeps_pay && kept <= kSweepKept)) {
-        if (threshold_[0] >= Alike<T>::kLeastThreshold) {
-          run_indexed(Alike<T>(threshold_[0]), kept, threads);
-        } else {
-          run_indexed(Touching{}, kept, threads);
-        }
+        run_indexed(kept, threads);
         break;
       }
       const int64_t before = count_;
@@ -59,14 +57,13 @@ class Suppressor {
     return gather<Metric::template Shape, T>(shape_at);
   }
 
-  // The boxes from `first` on. Lanes past `count` repeat the last one.
   static BOXOPS_INLINE Lanes lanes_from(const Shape* shapes, int64_t first, int64_t count) {
-    if (first + kStep <= count) return lanes([=](int lane) { return shapes[first + lane]; });
-    return lanes([=](int lane) { return shapes[lesser(first + lane, count - 1)]; });
+    return read_lanes<Metric, T>([=](int64_t i) { return shapes[i]; }, first, count);
   }
 
   static BOXOPS_INLINE auto suppressed(const Shape& kept, const Lanes& others, Vec<T> threshold) {
-    return Metric::suppresses(splat_record<Metric::template Shape>(kept), others, threshold);
+    return suppresses<Metric>(Metric::sketch(splat_record<Metric::template Shape>(kept)),
+                              Metric::sketch(others), threshold);
   }
 
   // Decides a batch that no earlier box suppresses. Leaves the kept ones in `fresh_` and returns
@@ -115,6 +112,15 @@ class Suppressor {
   }
 
   // Decides all that is left. The `fresh` boxes have yet to remove theirs.
+  void run_indexed(int fresh, int threads) {
+    if constexpr (Metric::kAtMostIou && std::is_same_v<Shape, Box<T>>) {
+      const T threshold = threshold_[0];
+      if (threshold >= Alike<T>::kLeastThreshold)
+        return run_indexed(Alike<T>(threshold), fresh, threads);
+    }
+    run_indexed(Touching{}, fresh, threads);
+  }
+
   template <class Reach>
   void run_indexed(const Reach reach, int fresh, int threads) {
     const int64_t count = count_;
@@ -123,7 +129,8 @@ class Suppressor {
     Scratch<Point> points(count);
     parallel_ranges(count, kGrain, threads,
                     [=, shapes = shapes_, points = points.data()](int64_t begin, int64_t end) {
-                      for (int64_t i = begin; i < end; ++i) points[i] = reach.point(shapes[i]);
+                      for (int64_t i = begin; i < end; ++i)
+                        points[i] = reach.point(Metric::sketch(shapes[i]).box);
                     });
     Scratch<uint32_t> box_in_slot(count), slot_of_box(count);
     Index index(points, count, box_in_slot, threads);
@@ -131,7 +138,7 @@ class Suppressor {
 
     for (int64_t next = 0; next < count && kept_ < max_output_;) {
       Window windows[kBatch];
-      for (int i = 0; i < fresh; ++i) windows[i] = reach.window(fresh_[i]);
+      for (int i = 0; i < fresh; ++i) windows[i] = reach.window(Metric::sketch(fresh_[i]).box);
       index.search(windows, fresh);
       for (Visits hits; (hits = index.next_hits()).count > 0;) remove(index, hits, box_in_slot);
 
@@ -164,7 +171,8 @@ class Suppressor {
       const uint32_t* slots = hits.places + first;
       const Lanes kept = lanes([&](int lane) { return fresh_[hits.windows[first + lane]]; });
       const Lanes others = lanes([&](int lane) { return shapes[box_in_slot[slots[lane]]]; });
-      const uint64_t victims = bits(Metric::suppresses(kept, others, threshold));
+      const uint64_t victims =
+          bits(suppresses<Metric>(Metric::sketch(kept), Metric::sketch(others), threshold));
       for (int lane = 0; lane < kStep; ++lane) index.remove_if(slots[lane], victims >> lane & 1);
     }
   }

@@ -9,6 +9,7 @@ namespace boxops::cpu::tuning {
 // threads.
 constexpr int64_t kTileBoxes = 512;
 constexpr int64_t kParallelPairs = 40'000;
+constexpr int64_t kPairsPerBox = 8;
 
 // Sorting: up to this many items are ranked by counting, and a radix digit has at most these bits.
 constexpr int64_t kCountingSortItems = 64;

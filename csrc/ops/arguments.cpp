@@ -18,13 +18,20 @@ constexpr std::array kScalarTypes{ScalarType::Float,    ScalarType::Double, Scal
                                   ScalarType::Short,    ScalarType::UInt16, ScalarType::Int,
                                   ScalarType::UInt32,   ScalarType::Long,   ScalarType::UInt64};
 
-[[noreturn]] void refuse(const char* name, const std::string& accepted, const std::string& got) {
-  throw std::invalid_argument(std::string(name) + " must " + accepted + ", got " + got);
-}
+// In the order of `Format` and of `MetricName`.
+constexpr std::string_view kFormats[]{"xyxy", "xywh", "cxcywh", "cxcywhr", "xywhr", "xyxyxyxy"};
+constexpr std::string_view kMetrics[]{"iou", "ios", "diou", "iof", "giou", "ciou"};
 
-std::string describe_number(double number) {
-  char text[32];
-  return {text, std::to_chars(text, text + sizeof text, number).ptr};
+template <class Enum>
+Enum parse(const char* name, const std::string& text, const std::string_view* names, Enum last) {
+  for (int i = 0; i <= int(last); ++i) {
+    if (text == names[i]) return Enum(i);
+  }
+  std::string accepted = "be ";
+  for (int i = 0; i <= int(last); ++i) {
+    (accepted += i == 0 ? "'" : i == int(last) ? " or '" : ", '").append(names[i]) += "'";
+  }
+  refuse(name, accepted, "'" + text + "'");
 }
 
 std::string describe_device(const Tensor& tensor) {
@@ -49,15 +56,33 @@ std::string describe(Sizes sizes) {
   return "[" + text + "]";
 }
 
+std::string describe(double number) {
+  char text[32];
+  return {text, std::to_chars(text, text + sizeof text, number).ptr};
+}
+
+void refuse(const char* name, const std::string& accepted, const std::string& got) {
+  throw std::invalid_argument(std::string(name) + " must " + accepted + ", got " + got);
+}
+
 void Argument::refuse_shape(const std::string& accepted) const {
   refuse(name, "have shape " + accepted, describe(sizes));
 }
 
-Format parse_format(const char* name, const std::string& text) {
-  if (text == "xyxy") return Format::xyxy;
-  if (text == "xywh") return Format::xywh;
-  if (text == "cxcywh") return Format::cxcywh;
-  refuse(name, "be 'xyxy', 'xywh' or 'cxcywh'", "'" + text + "'");
+Format parse_format(const std::string& fmt, Format last) {
+  return parse("fmt", fmt, kFormats, last);
+}
+
+Formula parse_formula(const std::string& metric, MetricName last, Format format, bool wide) {
+  const MetricName name = parse("metric", metric, kMetrics, last);
+  const bool rotated = is_rotated(format);
+  if (rotated && name != MetricName::iou && name != MetricName::ios && name != MetricName::iof) {
+    refuse("metric",
+           last < MetricName::iof ? "be 'iou' or 'ios' for rotated boxes"
+                                  : "be 'iou', 'ios' or 'iof' for rotated boxes",
+           "'" + metric + "'");
+  }
+  return {name, rotated, wide || rotated};
 }
 
 void check_same_device(const Argument& first, const Argument& second) {
@@ -67,10 +92,8 @@ void check_same_device(const Argument& first, const Argument& second) {
          describe_device(b));
 }
 
-void check_iou_threshold(double threshold) {
-  if (!(threshold >= 0 && threshold <= 1)) {
-    refuse("iou_threshold", "be in [0, 1]", describe_number(threshold));
-  }
+void check_fraction(const char* name, double value) {
+  if (!(value >= 0 && value <= 1)) refuse(name, "be in [0, 1]", describe(value));
 }
 
 void check_not_negative(const char* name, int64_t value) {
@@ -90,10 +113,18 @@ int64_t optional_limit(const char* name, std::optional<int64_t> value, int64_t l
   return std::min(*value, limit);
 }
 
-BoxView box_view(const Argument& boxes, Format format) {
+BoxView box_view(const Argument& boxes, Format format, std::string_view leading) {
+  const int numbers = numbers_per_box(format);
+  if (boxes.rank() < 2 || (boxes.rank() > 2 && leading.size() == 1) || boxes.size(-1) != numbers) {
+    boxes.refuse_shape("[" + std::string(leading) + ", " + std::to_string(numbers) + "]");
+  }
   const Array values = array_of(boxes, Dtype::f32, Dtype::u64,
                                 "an integer dtype, or float16, bfloat16, float32 or float64");
-  return {values, boxes.stride(-2), boxes.stride(-1), format};
+  const Sizes strides = boxes.tensor.strides();
+  const bool packed =
+      values.dtype == Dtype::f32 && uintptr_t(values.data) % 16 == 0 && strides.back() == 1 &&
+      std::all_of(strides.begin(), strides.end() - 1, [](int64_t s) { return s % 4 == 0; });
+  return {values, strides[boxes.rank() - 2], strides.back(), format, packed};
 }
 
 Array floating_array(const Argument& argument) {
@@ -106,7 +137,7 @@ Array integer_array(const Argument& argument) {
 
 Column column(const Argument& argument, Array values, int64_t count) {
   if (argument.rank() != 1 || argument.size(0) != count) {
-    argument.refuse_shape(describe({count}) + ", one for each box");
+    argument.refuse_shape(describe(Sizes(count)) + ", one for each box");
   }
   return {values, argument.stride(0)};
 }
@@ -146,7 +177,7 @@ Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype) {
   for (const int64_t size : sizes) elements *= double(std::max<int64_t>(size, 1));
   if (elements > kSmall) return torch::stable::new_empty(like, sizes, type);
 
-  std::array<int64_t, kMaxBatchDimensions + 2> strides;
+  std::array<int64_t, kMaxBatchDimensions + 3> strides;
   for (int64_t d = int64_t(sizes.size()) - 1, stride = 1; d >= 0; --d) {
     strides[d] = stride;
     stride *= std::max<int64_t>(sizes[d], 1);
@@ -158,6 +189,14 @@ Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype) {
       int64_t(sizes.size()), sizes.data(), strides.data(),
       torch::stable::detail::to<int32_t>(torch::stable::detail::from(type)), device_type,
       like.get_device_index(), &handle));
+  return Tensor(handle);
+}
+
+Tensor first_elements(const Tensor& vector, int64_t count) {
+  const int64_t stride = 1;
+  AtenTensorHandle handle;
+  TORCH_ERROR_CODE_CHECK(
+      aoti_torch__reinterpret_tensor(vector.get(), 1, &count, &stride, 0, &handle));
   return Tensor(handle);
 }
 

@@ -29,18 +29,26 @@ struct Argument {
 };
 
 std::string describe(Sizes sizes);
+std::string describe(double number);
 
-Format parse_format(const char* name, const std::string& text);
+// Throws "<name> must <accepted>, got <got>".
+[[noreturn]] void refuse(const char* name, const std::string& accepted, const std::string& got);
+
+// These accept the values of the enum up to `last`.
+Format parse_format(const std::string& fmt, Format last);
+Formula parse_formula(const std::string& metric, MetricName last, Format format, bool wide);
+
 void check_same_device(const Argument& first, const Argument& second);
-void check_iou_threshold(double threshold);
+void check_fraction(const char* name, double value);
 void check_not_negative(const char* name, int64_t value);
 void check_candidate_count(const char* name, int64_t count);
 
 // `limit` if `value` is None or larger.
 int64_t optional_limit(const char* name, std::optional<int64_t> value, int64_t limit);
 
-// The boxes along the last two dimensions, whose sizes the caller has checked.
-BoxView box_view(const Argument& boxes, Format format);
+// The boxes along the last two dimensions. `leading` names all dimensions but the last: one letter,
+// or any number of them if it starts with "...".
+BoxView box_view(const Argument& boxes, Format format, std::string_view leading);
 Array floating_array(const Argument& argument);
 Array integer_array(const Argument& argument);
 
@@ -52,5 +60,10 @@ Batch broadcast_batch(const Argument& first, const Argument& second, std::vector
 
 // An uninitialised contiguous tensor on the device of `like`.
 Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype);
+
+// The start of a contiguous vector, sharing its memory.
+Tensor first_elements(const Tensor& vector, int64_t count);
+
+inline Dtype float_type(bool wide) { return wide ? Dtype::f64 : Dtype::f32; }
 
 }  // namespace boxops::ops

@@ -1,4 +1,4 @@
-// The seam between the ops and a device. Each library links ops.cpp with one definition of
+// The seam between the ops and a device. Each library links the ops with one definition of
 // `backend`, and registers the ops for its own dispatch key.
 #pragma once
 
@@ -17,7 +17,11 @@ void register_kernels(Library& library);
 namespace backend {
 
 void box_iou(const IouProblem& problem, const Tensor& like);
+void box_iou_backward(const GradientProblem& problem, const Tensor& like);
+void match_anchors(const AnchorProblem& problem, const Tensor& like);
 Tensor nms(const NmsProblem& problem, const Tensor& like);
+// Returns the number of boxes kept.
+int64_t soft_nms(const SoftNmsProblem& problem, const Tensor& like);
 void multiclass_nms(const MulticlassProblem& problem, const Tensor& like);
 
 }  // namespace backend

@@ -18,6 +18,18 @@ void backend::box_iou(const IouProblem& problem, const Tensor&) {
   cpu::kernels().box_iou(problem, threads());
 }
 
+void backend::box_iou_backward(const GradientProblem& problem, const Tensor&) {
+  cpu::kernels().box_iou_backward(problem, threads());
+}
+
+void backend::match_anchors(const AnchorProblem& problem, const Tensor&) {
+  cpu::kernels().match_anchors(problem, threads());
+}
+
+int64_t backend::soft_nms(const SoftNmsProblem& problem, const Tensor&) {
+  return cpu::kernels().soft_nms(problem);
+}
+
 Tensor backend::nms(const NmsProblem& problem, const Tensor& like) {
   cpu::Scratch<uint32_t> kept(problem.count);
   const int64_t count = cpu::kernels().nms(problem, kept, threads());
