@@ -71,6 +71,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   boxops_simd_target(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()
 
+include(cmake/cuda.cmake)
+if(BOXOPS_HARNESS)
+  add_subdirectory(tests/harness)
+endif()
+
 if(BOXOPS_PYTHON)
   include(cmake/pybind11.cmake)
   Python_add_library(_C MODULE WITH_SOABI csrc/python/module.cpp)

@@ -11,6 +11,7 @@ import torch
 
 import boxops
 from boxops import reference
+from tests import harness
 
 
 def assert_same(got, expected):
@@ -111,5 +112,6 @@ BACKENDS = [
     for target in boxops.build_info()["simd_targets"]
     for threads in (1, 3)
 ]
+BACKENDS.append(Backend("harness", torch.ops.boxops_harness, max_boxes=3000, setup=harness.running))
 if torch.cuda.is_available():
     BACKENDS.append(Backend("cuda", torch.ops.boxops, device="cuda"))

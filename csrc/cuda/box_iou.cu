@@ -1,0 +1,132 @@
+// The metric of pairs of boxes.
+//
+// For a matrix, each thread keeps four columns in registers and writes them in one 16-byte store
+// for each of its rows, whose boxes come from shared memory. A block is as many threads wide as the
+// matrix allows, and stacks the rest on following rows: a narrow matrix is written in one
+// contiguous stream.
+#include "cuda/device.cuh"
+
+namespace boxops::cuda {
+namespace {
+
+using tuning::kStreamThreads;
+
+template <class Metric>
+constexpr int kColumnsPerThread = Metric::kCostly ? 1 : 4;
+
+struct Tiling {
+  int width;   // threads along a row
+  int height;  // rows of a block
+  unsigned column_tiles;
+};
+
+template <class Metric, class T>
+using RowBoxes = Numbers<Aligned<typename Metric::template Measured<T>>, tuning::kMostRows>;
+
+template <class Out, class T>
+__device__ __forceinline__ void store_four(void* out, int64_t at, const T* values) {
+  using Four = Aligned<Numbers<Out, 4>>;
+  *reinterpret_cast<Four*>(static_cast<Out*>(out) + at) =
+      Four{{{Out(values[0]), Out(values[1]), Out(values[2]), Out(values[3])}}};
+}
+
+template <class Metric, class T>
+__global__ void __launch_bounds__(kStreamThreads, 1)
+    fill_matrix(const __grid_constant__ IouProblem problem, const Tiling tiling) {
+  constexpr int kColumns = kColumnsPerThread<Metric>;
+  auto& row_boxes = shared_memory<RowBoxes<Metric, T>>().at;
+  const Pairs& pairs = problem.pairs;
+  const auto epsilons = pairs.epsilons_as<T>();
+  const int64_t top = int64_t(blockIdx.x / tiling.column_tiles) * tiling.height;
+  const int height = int(lesser<int64_t>(tiling.height, pairs.rows - top));
+  const int x = threadIdx.x % tiling.width, y = threadIdx.x / tiling.width;
+  const int stacked = kStreamThreads / tiling.width;
+  // Where rows do not start on 16 bytes, a thread's columns are spread out, so that each single
+  // store is still contiguous across the warp.
+  const bool adjacent = kColumns == 4 && pairs.columns % 4 == 0;
+  const int gap = adjacent ? 1 : tiling.width;
+  const int64_t left = int64_t(blockIdx.x % tiling.column_tiles) * tiling.width * kColumns +
+                       (adjacent ? x * kColumns : x);
+  const bool active = y < stacked && left < pairs.columns;
+
+  for (int64_t item = blockIdx.y; item < pairs.batch.count; item += gridDim.y) {
+    const Batch::Offsets offsets = pairs.batch.offsets(item);
+    typename Metric::template Measured<T> columns[kColumns];
+    BOXOPS_UNROLL
+    for (int c = 0; c < kColumns; ++c) {
+      columns[c] = measured<Metric, T>(pairs.boxes2, offsets.second,
+                                       lesser(left + c * gap, pairs.columns - 1));
+    }
+    if (item != blockIdx.y) __syncthreads();
+    for (int row = threadIdx.x; row < height; row += kStreamThreads) {
+      row_boxes[row].value = measured<Metric, T>(pairs.boxes1, offsets.first, top + row);
+    }
+    __syncthreads();
+
+    int64_t at = (item * pairs.rows + top + y) * pairs.columns + left;
+    for (int row = y; active && row < height; row += stacked, at += stacked * pairs.columns) {
+      const auto box = row_boxes[row].value;
+      T values[kColumns];
+      BOXOPS_UNROLL
+      for (int c = 0; c < kColumns; ++c) values[c] = Metric::value(box, columns[c], epsilons);
+      if constexpr (kColumns == 4) {
+        if (adjacent) {
+          problem.out.wide ? store_four<T>(problem.out.data, at, values)
+                           : store_four<float>(problem.out.data, at, values);
+          continue;
+        }
+      }
+      BOXOPS_UNROLL
+      for (int c = 0; c < kColumns; ++c) {
+        if (left + c * gap < pairs.columns) problem.out.set(at + c * gap, values[c]);
+      }
+    }
+  }
+}
+
+template <class Metric, class T>
+__global__ void __launch_bounds__(kStreamThreads, 1)
+    fill_aligned(const __grid_constant__ IouProblem problem) {
+  const Pairs& pairs = problem.pairs;
+  each_item(pairs.batch.count * pairs.rows, [&](int64_t i) {
+    const int64_t item = quotient(i, pairs.rows), row = i - item * pairs.rows;
+    const Batch::Offsets offsets = pairs.batch.offsets(item);
+    const T value = Metric::value(measured<Metric, T>(pairs.boxes1, offsets.first, row),
+                                  measured<Metric, T>(pairs.boxes2, offsets.second, row),
+                                  pairs.epsilons_as<T>());
+    problem.out.set(i, pairs.loss ? 1 - value : value);
+  });
+}
+
+template <class Metric, class T>
+void launch_box_iou(const IouProblem& problem, Context& context, Chosen<Metric, T>) {
+  const Pairs& pairs = problem.pairs;
+  if (pairs.aligned) {
+    return launch_for_each(fill_aligned<Metric, T>, pairs.batch.count * pairs.rows, context,
+                           problem);
+  }
+  const int64_t threads_across = divide_up(pairs.columns, kColumnsPerThread<Metric>);
+  const int64_t column_tiles = divide_up(threads_across, kStreamThreads);
+  // Tiles of equal width, in whole warps if there are several.
+  const int unit = column_tiles > 1 ? kWarp : 1;
+  const int width = int(divide_up(threads_across, column_tiles * unit)) * unit;
+  const int64_t tallest =
+      lesser(kStreamThreads / width * tuning::kRowsPerThread, tuning::kMostRows);
+  // A few rows go to one block, so that the columns are read once.
+  const int64_t row_tiles = pairs.rows <= lesser<int64_t>(2 * tallest, tuning::kMostRows)
+                                ? 1
+                                : divide_up(pairs.rows, tallest);
+  const Tiling tiling{width, int(row_tiles == 1 ? pairs.rows : tallest), unsigned(column_tiles)};
+  launch<RowBoxes<Metric, T>>(fill_matrix<Metric, T>, row_tiles * column_tiles,
+                              lesser<int64_t>(pairs.batch.count, tuning::kMostBlocks),
+                              kStreamThreads, context, problem, tiling);
+}
+
+}  // namespace
+
+void box_iou(const IouProblem& problem, Context& context) {
+  with_formula(problem.pairs.formula,
+               [&](auto chosen) { launch_box_iou(problem, context, chosen); });
+}
+
+}  // namespace boxops::cuda
