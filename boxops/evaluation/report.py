@@ -107,8 +107,9 @@ class Report:
     def _summary(self) -> list[str]:
         first, *others = self.iou_thresholds
         ious = f"{first:g} to {others[-1]:g}" if others else f"{first:g}"
+        images = f"{self.images:,} image" + "s" * (self.images != 1)
         lines = [
-            f"mAP {cell(self.mAP)} ({self.protocol}, IoU {ious}, {self.images:,} images); "
+            f"mAP {cell(self.mAP)} ({self.protocol}, IoU {ious}, {images}); "
             f"counts at IoU {self.counted_iou:g}"
         ]
         if self.best_f1:

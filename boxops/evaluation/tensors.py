@@ -113,7 +113,8 @@ def _join(
         joined = torch.cat(tensors)
         sizes = list(map(Tensor.numel, tensors))
         lengths = [size // 4 for size in sizes] if row else sizes
-        if joined.shape[1:] != row or counts not in (None, lengths):
+        rounded = key == "labels" and joined.is_floating_point()  # torch.tensor([]) is float32
+        if joined.shape[1:] != row or counts not in (None, lengths) or rounded:
             raise ValueError
     except (RuntimeError, TypeError, ValueError):  # arrays, lists, mixed devices, or a mistake
         tensors = [

@@ -67,6 +67,11 @@ def test_labels_are_any_integers():
     assert next(iter(moved["per_class"])) == str(1 - 2**60)
 
 
+def test_an_empty_float_tensor_does_not_round_the_labels():
+    moved = result_after(labels=lambda x: x + 2**30 if len(x) else torch.tensor([]))
+    assert list(moved["per_class"].values()) == list(result_after()["per_class"].values())
+
+
 def test_optional_keys_may_be_in_some_images_only():
     targets = [t if t["iscrowd"].any() else {k: t[k] for k in t if k != "iscrowd"} for t in TARGETS]
     assert result(range(12), targets=targets) == result(range(12))

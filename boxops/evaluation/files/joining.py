@@ -135,10 +135,11 @@ def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
     titles = dict(zip(keys, truth.classes.titles, strict=True))
     used = _used(found_keys, found.boxes.labels)
     strangers = [key for key in used if key not in titles]
+    advice = "To join class numbers by name, pass --truth-names or --detection-names."
     if titles and used and len(strangers) == len(used):
         raise ValueError(
             f"{found.locate(0)}: no label in common: the truth has {some(keys)}, the detections "
-            f"{some(used)}. To name class numbers, pass --truth-names or --detection-names."
+            f"{some(used)}. {advice}"
         )
     spellings = {_folded(key): key for key in keys}
     for key in strangers:
@@ -148,6 +149,8 @@ def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
                 f"{spellings[_folded(key)]!r}. Spell them alike."
             )
     notes = [f"detected classes that the truth lacks: {some(strangers)}"] if strangers else []
+    if strangers and not (truth.classes.names and found.classes.names):
+        notes[0] += f". The sides may number their classes differently. {advice}"
 
     for key, title in zip(found_keys, found.classes.titles, strict=True):
         if key not in titles or not truth.classes.names:
