@@ -5,6 +5,7 @@
 #include "evaluation/evaluate.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -57,14 +58,8 @@ struct Claim {
 
 // All that accumulation needs of a detection.
 struct Verdict {
-  int32_t claims;  // which row of the class's claims is its own, or -1
-  Ranges ranges;   // where it is a false positive if it found nothing
-};
-
-// One class at one area range and one threshold.
-struct Tally {
-  std::vector<double> precisions;  // at each true positive
-  int64_t matched = 0;             // detections within the range that are no false positives
+  int32_t row;    // of its class's claims, or -1 if it found nothing
+  Ranges ranges;  // where it is a false positive if it found nothing
 };
 
 // VOC's sizes count pixels, so both ends are inside. A box with no positive area intersects
@@ -130,7 +125,7 @@ class Matcher {
       verdicts[rank] = {-1, counts ? ranges_of(own.area, rules_) : Ranges(0)};
       if (!(verdicts[rank].ranges & 1)) matches_[index] = kIgnored;
       if (!counts || !find_candidates(own)) continue;
-      verdicts[rank].claims = int32_t(ranks.size());
+      verdicts[rank].row = int32_t(ranks.size());
       ranks.push_back(rank);
       for (int range = 0; range < rules_.ranges(); ++range) claims.push_back(claim(index, range));
     }
@@ -187,32 +182,96 @@ class Matcher {
   std::vector<Candidate> candidates_;
 };
 
-// Precision only falls between true positives, so they alone give its envelope, which replaces it.
-double average_precision(std::vector<double>& precisions, int64_t wanted, const Rules& rules) {
-  double envelope = 0, sum = 0;
-  for (size_t i = precisions.size(); i-- > 0;) {
-    sum += precisions[i] = envelope = std::max(envelope, precisions[i]);
-  }
-  if (rules.recall_points.empty()) return sum / double(wanted);
-  sum = 0;
-  size_t i = 0;
-  for (const double point : rules.recall_points) {
-    while (i < precisions.size() && double(i + 1) / double(wanted) < point) ++i;
-    if (i < precisions.size()) sum += precisions[i];
-  }
-  return sum / double(rules.recall_points.size());
-}
+// Takes the detections of one class by falling score.
+class Accumulator {
+ public:
+  // `results` points at the class's own entries.
+  Accumulator(const Rules& rules, const Results& results)
+      : rules_(rules),
+        results_(results),
+        levels_(int(rules.thresholds.size())),
+        tallies_(rules.ranges() * levels_, {{}, std::vector<int64_t>(rules.caps.size()), 0}) {}
 
-template <class Use>
-void for_each_threshold(Thresholds set, Use use) {
-  for (; set; set &= set - 1) use(std::countr_zero(set));
-}
+  void see(Ranges ranges) {
+    for (int range = 0; range < rules_.ranges(); ++range) seen_[range] += ranges >> range & 1;
+  }
 
-// Both sides are in image order. `results` points at this class's own entries.
+  // For the detection just seen, if it found anything.
+  void credit(double score, int32_t rank, Ranges ranges, const Claim* claims) {
+    const auto cap = std::ranges::upper_bound(rules_.caps, rank) - rules_.caps.begin();
+    for (int range = 0; range < rules_.ranges(); ++range) {
+      Tally* const tallies = &tallies_[range * levels_];
+      const auto [hit, ignored] = claims[range];
+      for (Thresholds set = ranges >> range & 1 ? hit | ignored : 0; set; set &= set - 1) {
+        ++tallies[std::countr_zero(set)].matched;
+      }
+      for (Thresholds set = hit; set; set &= set - 1) {
+        Tally& tally = tallies[std::countr_zero(set)];
+        const double right = double(tally.precisions.size() + 1);
+        tally.precisions.push_back(right / (right + double(seen_[range] - tally.matched)));
+        ++tally.by_cap[cap];
+      }
+    }
+    if (claims[0].hit >> rules_.counted & 1) {
+      *results_.curves++ = score;
+      *results_.curves++ = tallies_[rules_.counted].precisions.back();
+    }
+  }
+
+  void finish(std::span<const Truth> truths) {
+    for (int range = 0; range < rules_.ranges(); ++range) {
+      const int64_t wanted = std::ranges::count_if(
+          truths, [=](const Truth& truth) { return truth.wanted >> range & 1; });
+      for (Tally& tally : std::span(tallies_).subspan(range * levels_, levels_)) {
+        *results_.average_precision++ = wanted ? average(tally.precisions, double(wanted)) : NAN;
+        int64_t found = 0;
+        for (const int64_t count : tally.by_cap) {
+          found += count;
+          *results_.recall++ = wanted ? double(found) / double(wanted) : NAN;
+        }
+        if (&tally != &tallies_[rules_.counted]) continue;
+        std::ranges::copy(std::array{found, seen_[0] - tally.matched, wanted - found},
+                          results_.counts);
+      }
+    }
+  }
+
+ private:
+  // One area range at one threshold.
+  struct Tally {
+    std::vector<double> precisions;  // at each true positive
+    std::vector<int64_t> by_cap;     // true positives, by the smallest cap that admits them
+    int64_t matched;                 // detections within the range that are no false positives
+  };
+
+  // Precision only falls between true positives, so they alone give the envelope that replaces it.
+  double average(std::vector<double>& precisions, double wanted) const {
+    double envelope = 0, sum = 0;
+    for (size_t i = precisions.size(); i-- > 0;) {
+      sum += precisions[i] = envelope = std::max(envelope, precisions[i]);
+    }
+    if (rules_.recall_points.empty()) return sum / wanted;
+    sum = 0;
+    size_t i = 0;
+    for (const double point : rules_.recall_points) {
+      while (i < precisions.size() && double(i + 1) / wanted < point) ++i;
+      if (i < precisions.size()) sum += precisions[i];
+    }
+    return sum / double(rules_.recall_points.size());
+  }
+
+  const Rules& rules_;
+  Results results_;
+  const int levels_;
+  std::vector<Tally> tallies_;         // [ranges, thresholds]
+  int64_t seen_[kMaxAreaRanges] = {};  // detections so far
+};
+
+// Both sides are in image order.
 void evaluate_class(const Problem& problem, const Rules& rules, std::span<const Truth> truths,
-                    std::span<Detection> detections, Results results) {
-  const int64_t count = std::ssize(detections), caps = std::ssize(rules.caps);
-  const int ranges = rules.ranges(), levels = int(rules.thresholds.size());
+                    std::span<Detection> detections, const Results& results) {
+  const int64_t count = std::ssize(detections);
+  const auto soon = [=](int64_t i) { return std::min(i + kLookAhead, count - 1); };
 
   Matcher matcher(problem, rules, results.matches);
   Scratch<Verdict> verdicts(count);
@@ -220,8 +279,7 @@ void evaluate_class(const Problem& problem, const Rules& rules, std::span<const 
   for (int64_t first = 0, last = 0; first < count; first = last) {
     const int32_t image = detections[first].image;
     for (; last < count && detections[last].image == image; ++last) {
-      const int64_t soon = detections[std::min(last + kLookAhead, count - 1)].index;
-      __builtin_prefetch(problem.detections.xywh + 4 * soon);
+      __builtin_prefetch(problem.detections.xywh + 4 * int64_t(detections[soon(last)].index));
     }
     while (truth != truths.end() && truth->image < image) ++truth;
     const auto first_truth = truth;
@@ -233,52 +291,16 @@ void evaluate_class(const Problem& problem, const Rules& rules, std::span<const 
   for (int64_t i = 0; i < count; ++i) order[i] = {detections[i].key, uint32_t(i)};
   kernels::sort(order.data(), count);
 
-  std::vector<Tally> tallies(ranges * levels);
-  std::vector<int64_t> found(tallies.size() * caps);  // by the smallest cap that admits them
-  int64_t seen[kMaxAreaRanges] = {};
+  Accumulator accumulator(rules, results);
   for (int64_t i = 0; i < count; ++i) {
-    __builtin_prefetch(verdicts + order[std::min(i + kLookAhead, count - 1)].index);
-    const Verdict verdict = verdicts[order[i].index];
-    for (int range = 0; range < ranges; ++range) seen[range] += verdict.ranges >> range & 1;
-    if (verdict.claims < 0) continue;
-    const int64_t cap =
-        std::ranges::upper_bound(rules.caps, matcher.ranks[verdict.claims]) - rules.caps.begin();
-    for (int range = 0; range < ranges; ++range) {
-      const Claim claim = matcher.claims[size_t(verdict.claims) * ranges + range];
-      const int entry = range * levels;
-      if (verdict.ranges >> range & 1) {
-        for_each_threshold(claim.hit | claim.ignored, [&](int t) { ++tallies[entry + t].matched; });
-      }
-      for_each_threshold(claim.hit, [&](int t) {
-        Tally& tally = tallies[entry + t];
-        const double right = double(tally.precisions.size() + 1);
-        tally.precisions.push_back(right / (right + double(seen[range] - tally.matched)));
-        ++found[(entry + t) * caps + cap];
-        if (entry + t != rules.counted) return;
-        *results.curves++ = key_score<double>(order[i].key);
-        *results.curves++ = tally.precisions.back();
-      });
-    }
+    __builtin_prefetch(verdicts + order[soon(i)].index);
+    const auto [row, ranges] = verdicts[order[i].index];
+    accumulator.see(ranges);
+    if (row < 0) continue;
+    accumulator.credit(key_score<double>(order[i].key), matcher.ranks[row], ranges,
+                       &matcher.claims[size_t(row) * rules.ranges()]);
   }
-
-  for (int range = 0; range < ranges; ++range) {
-    const int64_t wanted = std::ranges::count_if(
-        truths, [=](const Truth& truth) { return truth.wanted >> range & 1; });
-    for (int entry = range * levels; entry < (range + 1) * levels; ++entry) {
-      Tally& tally = tallies[entry];
-      if (entry == rules.counted) {
-        results.counts[0] = std::ssize(tally.precisions);
-        results.counts[1] = seen[0] - tally.matched;
-        results.counts[2] = wanted - results.counts[0];
-      }
-      *results.average_precision++ =
-          wanted ? average_precision(tally.precisions, wanted, rules) : NAN;
-      for (int64_t cap = 0, admitted = 0; cap < caps; ++cap) {
-        admitted += found[entry * caps + cap];
-        *results.recall++ = wanted ? double(admitted) / double(wanted) : NAN;
-      }
-    }
-  }
+  accumulator.finish(truths);
 }
 
 }  // namespace

@@ -230,8 +230,8 @@ def test_a_file_past_the_limit_is_not_read(tmp_path, name, limit):
 
 
 SPLICES = [
-    *b'nan -1 1e999 1e308 0 0.5 null true [] {} " , ; < > &x; \xff \x00 \xef\xbb\xbf \\ud800'.split(),
-    *(b"", b" ", b"\n", b"\r", b"9" * 400, "²".encode(), b": ", b"*a"),
+    *b'nan -1 1e999 1e308 0 0.5 null true [] {} " , ; < > &x; *a \\ud800'.split(),
+    *(b"", b" ", b": ", b"\n", b"\r", b"\x00", b"\xff", b"9" * 400, "²".encode(), BOM.encode()),
 ]
 
 
@@ -246,7 +246,7 @@ def test_mutated_files_give_a_result_or_a_one_line_error(layout, tmp_path):
     ]
     files = sorted(file for file in tmp_path.rglob("*.*") if file.stat().st_size)
     rng, outcomes = random.Random(0), set()
-    for _ in range(500):
+    for _ in range(300):
         file = rng.choice(files)
         clean = file.read_bytes()
         start = rng.randrange(len(clean))

@@ -144,9 +144,10 @@ def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
     spellings = {_folded(key): key for key in keys}
     for key in strangers:
         if isinstance(key, str) and _folded(key) in spellings:
+            place = _first(found, found.boxes.labels, found_keys, key)
             raise ValueError(
-                f"{_first(found, found.boxes.labels, found_keys, key)}: the truth has no class {key!r}, but has "
-                f"{spellings[_folded(key)]!r}. Spell them alike."
+                f"{place}: the truth has no class {key!r}, but has {spellings[_folded(key)]!r}. "
+                "Spell them alike."
             )
     notes = [f"detected classes that the truth lacks: {some(strangers)}"] if strangers else []
     if strangers and not (truth.classes.names and found.classes.names):
