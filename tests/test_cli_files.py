@@ -1,4 +1,5 @@
 import json
+import math
 import sys
 
 import pytest
@@ -8,7 +9,7 @@ import boxops
 from boxops.cli import main
 from boxops.evaluation import Source, evaluate
 from boxops.evaluation.files import text
-from tests.evaluation.samples import as_tensors, export, random_coco, write
+from tests.evaluation.samples import HEIGHT, WIDTH, as_tensors, export, random_coco, write
 
 TRUTH, RESULTS = random_coco(7, crowds=False)
 
@@ -75,6 +76,40 @@ def test_nms_keeps_the_format_and_agrees_with_tune(run, tmp_path, layout):
     assert best["kept"] == kept < len(RESULTS)
 
 
+@pytest.mark.parametrize("layout", ["coco", "voc", "yolo", "xywh"])
+@pytest.mark.parametrize(
+    ("options", "for_nms", "for_tune"),
+    [
+        ("--soft gaussian --sigma 0.2", "", ""),
+        ("--soft linear", "--iou 0.3", "--thresholds 0.3"),
+        ("--metric diou", "--iou 0.2", "--thresholds 0.2"),
+    ],
+)
+def test_other_methods_agree_with_tune(run, tmp_path, layout, options, for_nms, for_tune):
+    path = export(tmp_path / "raw", layout, TRUTH, RESULTS).name
+    reading = f"--detection-layout {layout} --image-size {WIDTH} {HEIGHT}"
+    kept = run(f"nms {path} {reading} {options} {for_nms} -o out")["kept"]
+    best = run(f"tune truth.json found.json {options} {for_tune}")["best"]
+    assert (kept, evaluate("truth.json", Source("out", layout)).mAP) == (best["kept"], best["mAP"])
+
+
+@pytest.mark.parametrize(
+    ("options", "scores"),
+    [
+        ("", [0.9, 0.8]),
+        ("--metric ios", [0.9]),
+        ("--soft linear --iou 0.3", [0.9, 0.8 * 0.6]),
+        ("--soft gaussian", [0.9, 0.8 * math.exp(-0.16 / 0.5)]),
+        ("--soft gaussian --sigma 0.01", [0.9]),
+    ],
+)
+def test_nms_methods(run, tmp_path, options, scores):
+    write(tmp_path / "a.txt", "cat 0.9 0 0 10 10\ncat 0.8 0 0 10 4")
+    run(f"nms a.txt -o b.txt {options}")
+    rows = (tmp_path / "b.txt").read_text().splitlines()
+    assert [float(row.split()[1]) for row in rows] == pytest.approx(scores)
+
+
 def test_nms_leaves_the_kept_rows_as_they_were(run, tmp_path):
     write(tmp_path / "a.txt", "cat,.50,0,0,9,9\r\n\r\ncat,.90,0,0,9,9\r\ndog,.1,0,0,9,9\r\n")
     run("nms a.txt -o b.txt")
@@ -102,6 +137,9 @@ def test_nms_leaves_the_kept_rows_as_they_were(run, tmp_path):
         ("nms raw -o truth.json", "is not a folder"),
         ("nms found.json -o raw", "nor an empty folder"),
         ("nms found.json -o out --iou 50", "iou_threshold"),
+        ("nms found.json -o out --sigma 1", "--sigma needs --soft gaussian"),
+        ("nms found.json -o out --soft gaussian --sigma 0", "sigma"),
+        ("tune truth.json found.json --soft gaussian --thresholds 0.5", "has no IoU threshold"),
         ("draw found.json -o a.png", "--image must be one of"),
         ("draw raw -o a.png --photo truth.json", "cannot identify image"),
         ("draw raw -o a.xyz", "xyz"),

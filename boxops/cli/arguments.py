@@ -39,8 +39,8 @@ def _nms(command: ArgumentParser) -> None:
     add = command.add_argument
     add("detections", type=Path, metavar="DETECTIONS", help=_FILES)
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a file, or a new folder")
-    add("--iou", type=float, default=0.5, metavar="T", help="suppress above this (default: 0.5)")
-    _suppression(command)
+    add("--iou", type=float, metavar="T", help="suppress above this (default: 0.5)")
+    _suppression(command, "of --soft gaussian (default: 0.5)")
     _reading(command, "detection")
 
 
@@ -49,7 +49,7 @@ def _tune(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--thresholds", type=float, nargs="+", metavar="T", help="to try (default: 0.05 to 0.95)")
     add("--plot", type=Path, metavar="FILE", help="plot mAP against the threshold here")
-    _suppression(command)
+    _suppression(command, "of --soft gaussian, to try (default: 0.05 to 0.95)", "+")
     _reading(command, "truth", "detection")
 
 
@@ -91,8 +91,13 @@ def _scoring(command: ArgumentParser, detections: str) -> None:
     )
 
 
-def _suppression(command: ArgumentParser) -> None:
-    add = command.add_argument_group("suppression").add_argument
+def _suppression(command: ArgumentParser, sigma_help: str, sigma_count: str | None = None) -> None:
+    group = command.add_argument_group("suppression")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--metric", choices=("iou", "ios", "diou"), default="iou", help="of overlap (default: iou)")
+    add("--soft", choices=("gaussian", "linear"), help="lower the scores of overlapping boxes")
+    add = group.add_argument
+    add("--sigma", type=float, nargs=sigma_count, metavar="S", help=sigma_help)
     add("--class-agnostic", action="store_true", help="let a box suppress those of other classes")
 
 

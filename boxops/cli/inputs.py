@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from boxops.evaluation.dataset import Dataset
 from boxops.evaluation.files import Source, load
 from boxops.evaluation.files.writing import check_output
 from boxops.evaluation.protocols import Protocol
+from boxops.evaluation.suppression import Suppression
 
 _INPUTS = ("truth", "detections", "names", "truth_names", "detection_names", "photo")
 
@@ -24,6 +26,19 @@ def source(arguments: Namespace, role: str) -> Source:
 def dataset(arguments: Namespace, protocol: Protocol) -> Dataset:
     sources = source(arguments, "truth"), source(arguments, "detection")
     return load(*sources, protocol, arguments.image_sizes, arguments.min_score)
+
+
+def suppression(arguments: Namespace, thresholds: Any) -> tuple[Suppression, str, Any]:
+    """The method, the name of its one setting, and what was given for that, if anything."""
+    method = Suppression(
+        class_agnostic=arguments.class_agnostic, metric=arguments.metric, soft=arguments.soft
+    )
+    gaussian = arguments.soft == "gaussian"
+    if gaussian and thresholds is not None:
+        raise ValueError("--soft gaussian has no IoU threshold: it takes --sigma")
+    if not gaussian and arguments.sigma is not None:
+        raise ValueError("--sigma needs --soft gaussian")
+    return (method, "sigma", arguments.sigma) if gaussian else (method, "iou_threshold", thresholds)
 
 
 def protect(arguments: Namespace, output: Path | None) -> None:

@@ -6,34 +6,35 @@ from typing import Any
 
 from boxops.cli import inputs
 from boxops.evaluation.display import printable, progress, table
+from boxops.evaluation.files.images import ASK_FOR_SIZES
 from boxops.evaluation.protocols import Protocol
 from boxops.evaluation.scoring import score
-from boxops.evaluation.suppression import Suppression
 
-_THRESHOLDS = [step / 20 for step in range(1, 20)]
+_VALUES = [step / 20 for step in range(1, 20)]
 
 
 def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     inputs.protect(arguments, arguments.plot)
+    method, setting, values = inputs.suppression(arguments, arguments.thresholds)
     protocol = Protocol(arguments.protocol, arguments.iou, arguments.max_detections)
     dataset = inputs.dataset(arguments, protocol)
+    if method.metric == "diou" and not dataset.in_pixels:
+        raise ValueError(f"--metric diou needs the images' sizes. {ASK_FOR_SIZES}")
     raw = dataset.detections
     without = score(dataset, protocol).mAP
     if without is None:
         raise ValueError(f"{arguments.truth}: no box to find, so there is no mAP to tune")
 
-    setting, values = "iou_threshold", sorted(arguments.thresholds or _THRESHOLDS)
+    values = sorted(values or _VALUES)
     trials: list[dict[str, Any]] = []
     for value in progress(values, "tuning"):
-        kept, scores = Suppression(value, arguments.class_agnostic).apply(raw)
+        kept, scores = replace(method, **{setting: value}).apply(raw)
         report = score(replace(dataset, detections=replace(raw[kept], scores=scores)), protocol)
         trials.append({setting: value, "mAP": report.mAP, "kept": len(kept)})
     best = max(trials, key=lambda trial: trial["mAP"])
     notes = list(dataset.notes)
-    if trials[-1]["kept"] == len(raw):
-        notes.append(
-            f"nothing is suppressed at {values[-1]:g}: have these detections been through NMS?"
-        )
+    if not method.soft and best["kept"] == len(raw):
+        notes.append("the best setting drops nothing: have these detections been through NMS?")
     if arguments.plot:
         from boxops.evaluation import plots  # Matplotlib is slow to import
 
