@@ -14,22 +14,25 @@ from torch import Tensor
 
 from boxops import _native
 from boxops.detections import has_tangent
+from boxops.formats import ROTATED_FORMATS
 from boxops.overlap import box_iou
 from boxops.suppression import batched_nms, nms
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 _INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
 _NUMBERS = _FLOATS | _INTEGERS
+_WIDTHS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "cxcywhr": 5, "xywhr": 5, "xyxyxyxy": 8}
+_MOST_DIMENSIONS = 10  # of box_iou's inputs
 
 
-def _has_kernel(boxes: Tensor, rank_at_most: int = 2) -> bool:
+def _has_kernel(boxes: Tensor, width: int = 4, rank_at_most: int = 2) -> bool:
     return (
         not torch.jit.is_tracing()
         and isinstance(boxes, Tensor)
         and (boxes.is_cpu or (boxes.is_cuda and _native.cuda_failure is None))
         and boxes.dtype in _NUMBERS
         and 2 <= boxes.dim() <= rank_at_most
-        and boxes.shape[-1] == 4
+        and boxes.shape[-1] == width
     )
 
 
@@ -51,14 +54,20 @@ def _takes_batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshol
 
 def _takes_box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> bool:
     return (
-        fmt in ("xyxy", "xywh", "cxcywh")
-        and _has_kernel(boxes1, rank_at_most=10)
-        and _has_kernel(boxes2, rank_at_most=10)
+        fmt in _WIDTHS
+        and _has_kernel(boxes1, _WIDTHS[fmt], _MOST_DIMENSIONS)
+        and _has_kernel(boxes2, _WIDTHS[fmt], _MOST_DIMENSIONS)
+        # The caller may go on to a second derivative or torch.func, which only torchvision has.
         and not (torch.is_grad_enabled() and (boxes1.requires_grad or boxes2.requires_grad))
         and not (has_tangent(boxes1) or has_tangent(boxes2))
         # torchvision divides integers into the default dtype.
         and (boxes1.dtype in _FLOATS or torch.get_default_dtype() == torch.float32)
     )
+
+
+def _box_iou_in_torchvisions_dtype(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
+    iou = box_iou(boxes1, boxes2, fmt)
+    return iou.float() if fmt in ROTATED_FORMATS else iou
 
 
 # The code that torchvision's functions get. It runs with their globals and defaults, and has their
@@ -84,7 +93,7 @@ def _box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> Tensor:
 _ROUTES: dict[str, tuple[Callable[..., Any], ...]] = {
     "nms": (_nms, _takes_nms, nms),
     "batched_nms": (_batched_nms, _takes_batched_nms, batched_nms),
-    "box_iou": (_box_iou, _takes_box_iou, box_iou),
+    "box_iou": (_box_iou, _takes_box_iou, _box_iou_in_torchvisions_dtype),
 }
 _originals: dict[str, Callable[..., Tensor]] = {}
 _patched: list[Any] = []

@@ -194,6 +194,16 @@ def test_box_iou_keeps_torchvisions_dtypes(first, second):
         torch.testing.assert_close(box_iou(*inputs, fmt="xywh"), expected)
 
 
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_rotated_box_iou_keeps_torchvisions_dtype(fmt, dtype):
+    boxes = torch.tensor([[10, 10, 8, 4, 30], [11, 10, 6, 6, -20]], dtype=dtype)
+    boxes = torchvision.ops.box_convert(boxes, "cxcywhr", fmt)
+    expected = box_iou(boxes, boxes, fmt)
+    with boxops.patch_torchvision(), expect_ops("box_iou"):
+        torch.testing.assert_close(box_iou(boxes, boxes, fmt), expected)
+
+
 def integers_with_double_default():
     torch.set_default_dtype(torch.float64)
     try:

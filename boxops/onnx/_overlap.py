@@ -38,21 +38,69 @@ def corners(boxes: Value, fmt: str, dtype: DataType) -> Corners:
     return Corners(a - c, b - d, a + c, b + d)
 
 
+def _area(box: Corners) -> Value:
+    return (box.x2 - box.x1) * (box.y2 - box.y1)
+
+
 def _divisor_area(box: Corners, dtype: DataType) -> Value:
     """NaN for a box with a NaN coordinate, and 1 for one without area, which intersects nothing."""
-    area = (box.x2 - box.x1) * (box.y2 - box.y1)
+    area = _area(box)
     has_nan = op.Or(*(op.Or(op.IsNaN(x), op.IsNaN(y)) for x, y in (box[:2], box[2:])))
     return op.Where(op.Or(has_nan, area > constant(0, dtype)), area, constant(1, dtype))
 
 
-def box_iou(boxes1: Value, boxes2: Value, fmt: str) -> Value:
+def _penalty(
+    a: Corners, b: Corners, shared: Value, metric: str, eps: float, dtype: DataType
+) -> Value:
+    """What GIoU or DIoU takes off the IoU."""
+    zero, half = constant(0, dtype), constant(0.5, dtype)
+    width, height = (
+        op.Where(side > zero, side, zero)
+        for side in (
+            op.Max(a.x2, b.x2) - op.Min(a.x1, b.x1),
+            op.Max(a.y2, b.y2) - op.Min(a.y1, b.y1),
+        )
+    )
+    if metric == "giou":
+        whole = width * height
+        part = whole - ((_area(a) + _area(b)) - shared)
+    else:
+        dx = (a.x1 + a.x2) * half - (b.x1 + b.x2) * half
+        dy = (a.y1 + a.y2) * half - (b.y1 + b.y2) * half
+        # Not a scalar: the exporter's optimizer takes a tiny scalar for 0 and drops the sum.
+        whole = (width * width + height * height) + constant([eps], dtype)
+        part = dx * dx + dy * dy
+    return op.Where(op.Equal(whole, zero), zero, part / whole)
+
+
+def box_iou(
+    boxes1: Value, boxes2: Value, fmt: str, metric: str, aligned: bool, eps: float
+) -> Value:
+    if metric not in ("iou", "ios", "iof", "giou", "diou"):
+        raise ValueError(
+            "metric must be 'iou', 'ios', 'iof', 'giou' or 'diou' to export to ONNX, "
+            f"got {metric!r}"
+        )
     dtype = compute_type(boxes1, boxes2)
-    a = corners(boxes1, fmt, dtype)
-    b = Corners(*(op.Unsqueeze(op.Squeeze(x, [-1]), [-2]) for x in corners(boxes2, fmt, dtype)))
+    a, b = corners(boxes1, fmt, dtype), corners(boxes2, fmt, dtype)
+    if not aligned:
+        b = Corners(*(op.Unsqueeze(op.Squeeze(column, [-1]), [-2]) for column in b))
     zero = constant(0, dtype)
     width = op.Min(a.x2, b.x2) - op.Max(a.x1, b.x1)
     height = op.Min(a.y2, b.y2) - op.Max(a.y1, b.y1)
     shared = op.Where(op.And(width > zero, height > zero), width * height, zero)
-    iou = shared / ((_divisor_area(a, dtype) + _divisor_area(b, dtype)) - shared)
+
+    first, second = _divisor_area(a, dtype), _divisor_area(b, dtype)
+    if metric == "ios":
+        divisor = op.Where(op.Or(op.IsNaN(second), second < first), second, first)
+    elif metric == "iof":
+        divisor = op.Where(op.IsNaN(second), second, first)
+    else:
+        divisor = (first + second) - shared
+    overlap = shared / divisor
+    if metric in ("giou", "diou"):
+        overlap = overlap - _penalty(a, b, shared, metric, eps, dtype)
+    if aligned:
+        overlap = op.Squeeze(overlap, [-1])
     wide = DataType.DOUBLE in (boxes1.dtype, boxes2.dtype)
-    return op.Cast(iou, to=DataType.DOUBLE if wide else DataType.FLOAT)
+    return op.Cast(overlap, to=DataType.DOUBLE if wide else DataType.FLOAT)

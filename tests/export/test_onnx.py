@@ -97,6 +97,12 @@ def test_box_iou(rng):
             boxops.box_iou(second, first, "xywh"),
             boxops.box_iou(first.double(), second, "cxcywh"),
             boxops.box_iou(integers, integers),
+            boxops.box_iou(first, second, metric="ios"),
+            boxops.box_iou(first, second, metric="iof"),
+            boxops.generalized_box_iou(first, second),
+            boxops.distance_box_iou(first / 2**16, second / 2**16, eps=1e-9),
+            boxops.box_iou(first, first[:1].flip(1), metric="diou", aligned=True),
+            boxops.box_iou(second, integers, metric="giou", aligned=True),
         )
 
     cases = [
@@ -144,6 +150,10 @@ def test_uneven_groups_need_no_padded_table():
         (lambda b, s: boxops.batched_nms(b.int(), s, s.long(), 0.5), "boxes must .* got int32"),
         (lambda b, s: boxops.batched_nms(b, s, s, 0.5), "idxs must have an integer dtype"),
         (lambda b, s: boxops.nms(b, s, 1.5), r"iou_threshold must be in \[0, 1\]"),
+        (lambda b, s: boxops.nms(b, s, 0.5, metric="ios"), "metric must be 'iou' .* got 'ios'"),
+        (lambda b, s: boxops.complete_box_iou(b, b), "metric must be .* got 'ciou'"),
+        (lambda b, s: boxops.nms(b.repeat(1, 2), s, 0.5, fmt="xyxyxyxy"), "fmt must .* 'xyxyxyxy'"),
+        (lambda b, s: boxops.soft_nms(b, s), "No ONNX function found for .*boxops.soft_nms"),
     ],
 )
 def test_refusals_name_the_argument(call, message):
