@@ -12,7 +12,7 @@ import torch
 import boxops
 from bench import peers, report, scenes
 from bench.case import FASTEST, Settings
-from bench.measure import Row, measure
+from bench.measure import Row, count_launches, measure
 from bench.suites import DEFAULT_ON_CPU, DEFAULT_ON_GPU, SUITES
 
 
@@ -35,7 +35,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def _captures(text: str) -> Path:
-    for name in (*scenes.CAPTURES, *scenes.HEAD_CAPTURES):
+    for name in (*scenes.CAPTURES, *scenes.HEAD_CAPTURES, scenes.ROTATED_CAPTURE):
         if not Path(text, f"{name}.npz").is_file():
             raise argparse.ArgumentTypeError(f"{text!r} is not a folder that holds {name}.npz")
     return Path(text)
@@ -103,12 +103,17 @@ def main(argv: list[str] | None = None) -> int:
     for case in cases:
         rows.append(measure(case, settings, libraries))
         print(report.line(rows[-1]), flush=True)
-        if "sweep" in suites:
-            rows.sort(key=lambda row: row.ratio(FASTEST) or math.inf)
         if options.out:  # after each case, so that a run that is cut short leaves its rows
             report.write(rows, run, options.out)
+    for case, row in zip(cases, rows, strict=True):
+        if on_gpu and case.launch_limit:
+            count_launches(case, row, case.launch_limit)
+            print(report.line(row), flush=True)
     if "sweep" in suites:
+        rows.sort(key=lambda row: row.ratio(FASTEST) or math.inf)
         print("\nWorst first:\n", report.HEADER, *map(report.line, rows), sep="\n")
+    if options.out:
+        report.write(rows, run, options.out)
     print(*report.mean_lines(rows), "", *report.notes(rows, run), sep="\n")
     if options.out and find_spec("matplotlib"):
         from bench.plot import plot

@@ -85,4 +85,5 @@ class Case:
     peers: Sequence[Peer]
     targets: Sequence[Target] = ()
     memory_limit: int | None = None  # bytes that one call may add to the peak
+    launch_limit: int | None = None  # kernels and memsets that one call may start on a GPU
     in_mean: bool = False  # whether the row counts toward the geometric mean

@@ -38,6 +38,7 @@ class Row:
     right: bool
     in_mean: bool
     peak_bytes: int | None = None
+    launches: int | None = None
     timings: dict[str, Timing] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     targets: dict[str, bool | None] = field(default_factory=dict)  # None: not measured
@@ -52,6 +53,10 @@ class Row:
         if name is None or name not in self.timings:
             return None
         return self.timings[name].seconds / self.timings[OURS].seconds
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 def _is_right(case: Case, arguments: Arguments, result: Any) -> bool:
@@ -104,7 +109,7 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
     peak = timing.peak_memory(ours[0], settings.device) if case.memory_limit else None
     results = [call() for call in ours]
     right = all(_is_right(case, *pair) for pair in zip(inputs, results, strict=True))
-    row = Row(case.name, len(inputs), right, case.in_mean, peak, {OURS: Timing(0)})
+    row = Row(case.name, len(inputs), right, case.in_mean, peak, timings={OURS: Timing(0)})
 
     calls = {OURS: ours}
     for peer in case.peers:
@@ -114,7 +119,7 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
                     case, peer, inputs, results, settings
                 )
             except Exception as error:  # a peer's refusal is a finding, and the run goes on
-                row.failures[peer.name] = f"{type(error).__name__}: {error}".splitlines()[0]
+                row.failures[peer.name] = _summary(error)
     del results
 
     # A peer far behind the best is left at its first pass; less readily if a target names it.
@@ -133,3 +138,12 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
         holds = None if peak is None else peak <= case.memory_limit
         row.targets[f"≤ {case.memory_limit / 1e6:.0f} MB"] = holds
     return row
+
+
+def count_launches(case: Case, row: Row, limit: int) -> None:
+    """To be called after all timings: a profiler that was once attached slows each launch."""
+    try:
+        row.launches = timing.launches(partial(case.operation.call, *case.inputs()[0]))
+    except Exception as error:
+        row.failures["the profiler"] = _summary(error)
+    row.targets[f"≤ {limit} launches"] = None if row.launches is None else row.launches <= limit

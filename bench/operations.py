@@ -1,7 +1,8 @@
 """The functions under test, each with its exact check and its measure of a peer's difference."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -69,6 +70,32 @@ def _box_iou_is_right(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> bool:
     return identical(result.split(rows), expected)
 
 
+def _is_close(ours: Tensor, expected: Tensor) -> bool:
+    """For results that pass through exp, atan, sin or cos, or whose sums have another order."""
+    return ours.shape == expected.shape and torch.allclose(ours.to(expected), expected, 1e-4, 1e-6)
+
+
+def _soft_nms_is_right(
+    result: Any, boxes: Tensor, scores: Tensor, threshold: float, sigma: float, least: float
+) -> bool:
+    """Replays the gaussian decay in the result's order, as roundings may swap near ties."""
+    rows = max(1, PAIRS_AT_ONCE // len(boxes))
+    for taken, lowered in zip(*(part.split(rows) for part in result), strict=True):
+        factors = torch.exp(-(reference.box_iou(boxes[taken], boxes) ** 2) / sigma)
+        steps = torch.cat([scores[None], factors.scatter(1, taken[:, None], 0)]).cumprod(0)
+        own, best = steps.gather(1, taken[:, None])[:, 0], steps[:-1].amax(1)
+        if not (_is_close(lowered, own) and _is_close(lowered, best) and (lowered > least).all()):
+            return False
+        scores = steps[-1]
+    return bool(scores.max() <= least * (1 + 1e-4))
+
+
+def with_gradient(loss: Callable[..., Tensor], boxes: Tensor, truths: Tensor) -> tuple[Tensor, ...]:
+    """A training step's share: the losses, and the gradient of their sum."""
+    losses = loss(boxes, truths)
+    return losses, *torch.autograd.grad(losses.sum(), boxes)
+
+
 def _multiclass_is_right(
     result: Any,
     boxes: Tensor,
@@ -101,7 +128,7 @@ def _kept_difference(ours: Tensor, theirs: Any) -> float:
 
 def _iou_difference(ours: Tensor, theirs: Any) -> float:
     """Among the pairs that overlap, as most pairs are 0 for everybody."""
-    differing = ~((ours - torch.as_tensor(theirs)).abs_() <= 1e-3)
+    differing = ~((ours - torch.as_tensor(theirs)).detach().abs_() <= 1e-3)
     return int(differing.count_nonzero()) / max(1, int(ours.count_nonzero()))
 
 
@@ -112,7 +139,45 @@ def _detections_difference(ours: Any, theirs: Any) -> float:
     return _unshared(zip(*(column.tolist() for column in columns), strict=True), theirs)
 
 
+def _matches_difference(ours: Any, theirs: Tensor) -> float:
+    """Among the anchors that are not background, as most are for everybody."""
+    return int((ours[0] != theirs).sum()) / max(1, int((ours[0] != -1).sum()))
+
+
+def box_iou_with(**options: Any) -> Operation:
+    return Operation(
+        partial(boxops.box_iou, **options),
+        lambda result, *boxes: _is_close(result, reference.box_iou(*boxes, **options)),
+        _iou_difference,
+    )
+
+
+def nms_with(**options: Any) -> Operation:
+    return Operation(
+        partial(boxops.nms, **options),
+        lambda result, *arguments: identical(result, reference.nms(*arguments, **options)),
+        _kept_difference,
+    )
+
+
+def loss_step(name: str, metric: str) -> Operation:
+    oracle = partial(with_gradient, partial(reference.box_iou_loss, metric=metric))
+    return Operation(
+        partial(with_gradient, getattr(boxops, name)),
+        lambda result, *boxes: all(map(_is_close, result, oracle(*boxes))),
+        lambda ours, theirs: max(map(_iou_difference, ours, theirs)),
+    )
+
+
 NMS = Operation(boxops.nms, _nms_is_right, _kept_difference)
 BATCHED_NMS = Operation(boxops.batched_nms, _batched_nms_is_right, _kept_difference)
 BOX_IOU = Operation(boxops.box_iou, _box_iou_is_right, _iou_difference)
 MULTICLASS_NMS = Operation(boxops.multiclass_nms, _multiclass_is_right, _detections_difference)
+SOFT_NMS = Operation(
+    boxops.soft_nms, _soft_nms_is_right, lambda ours, theirs: _kept_difference(ours[0], theirs)
+)
+MATCH_ANCHORS = Operation(
+    boxops.match_anchors,
+    lambda result, *arguments: identical(result, reference.match_anchors(*arguments)),
+    _matches_difference,
+)

@@ -80,6 +80,8 @@ def line(row: Row) -> str:
     ]
     if row.peak_bytes is not None:
         asides.append(f"{row.peak_bytes / 1e6:.1f} MB")
+    if row.launches is not None:
+        asides.append(f"{row.launches} launches")
     return _line(
         row.name,
         _duration(ours) + (f" ({', '.join(asides)})" if asides else ""),

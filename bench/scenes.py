@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from bench.case import Settings
+from boxops import box_convert
 
 NMS, BATCHED = ("nms",), ("batched_nms",)
 
@@ -28,6 +29,7 @@ CAPTURES = {
     "rpnlike_yolox": (0.7, NMS + BATCHED),
 }
 HEAD_CAPTURES = ("dense_yolox", "dense_nanodet")
+ROTATED_CAPTURE = "obb_yolo26_low"
 
 # Images, boxes an image, classes, IoU threshold, functions.
 GENERATED = {
@@ -99,6 +101,23 @@ def collections(settings: Settings) -> Iterator[Collection]:
     for name, (threshold, functions) in CAPTURES.items():
         found = [one for one in _captured(settings.captures / f"{name}.npz") if len(one.boxes)]
         yield Collection(name, found[: settings.images(len(found))], threshold, functions)
+
+
+def rotated_scene(count: int, seed: int = 0) -> Scene:
+    """A scene in `cxcywhr`. The angle drifts across it, so an object's candidates nearly agree."""
+    boxes, scores, labels = scene(count, seed)
+    boxes = box_convert(boxes, "xyxy", "cxcywh")
+    return Scene(torch.cat([boxes, boxes[:, :2].mean(1, keepdim=True) % 180], 1), scores, labels)
+
+
+def rotated_scenes(settings: Settings) -> list[Scene]:
+    """The rotated NMS inputs of this run, in `cxcywhr`."""
+    if settings.captures is None:
+        return [rotated_scene(settings.size(2_000), seed) for seed in range(settings.images(4))]
+    found = _captured(settings.captures / f"{ROTATED_CAPTURE}.npz")
+    for one in found:
+        one.boxes[:, 4].rad2deg_().neg_()  # captured in clockwise radians
+    return found[: settings.images(len(found))]
 
 
 def head_names(settings: Settings) -> tuple[str, ...]:

@@ -48,6 +48,18 @@ def passes(calls: Sequence[Call], seconds: float) -> list[float]:
     return times
 
 
+def launches(call: Call) -> int:
+    """How many kernels and memsets `call` starts on the GPU."""
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        call()
+        torch.cuda.synchronize()
+    events = [one for one in profile.events() if one.device_type == torch.profiler.DeviceType.CUDA]
+    if not events:
+        raise RuntimeError("it recorded nothing on the GPU")
+    return sum(not event.name.startswith("Memcpy") for event in events)
+
+
 def _peak_resident_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 

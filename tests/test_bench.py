@@ -10,7 +10,7 @@ import torch
 from bench import operations, report
 from bench.__main__ import main
 from bench.case import FASTEST, Case, Peer, Prepared, Settings, Target
-from bench.measure import measure
+from bench.measure import count_launches, measure
 from bench.scenes import scene
 from bench.suites import SUITES
 from boxops import reference
@@ -45,10 +45,10 @@ def test_a_run_checks_times_and_reports(tmp_path, options):
 
 
 def test_captures(tmp_path, shared_data):
-    only = "nms coco_yolox_val|dense_nanodet 0.25, whole"
+    only = "nms coco_yolox_val|dense_nanodet 0.25, whole|obb"
     captures = str(shared_data / "candidates")
     status, rows = run(tmp_path, "--captures", captures, "--only", only, "--peers", "none")
-    assert (status, len(rows)) == (0, 4)
+    assert (status, len(rows)) == (0, 5)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
@@ -91,6 +91,29 @@ def test_the_fast_check_accepts_only_the_oracles_answer(monkeypatch):
         one_changed = order[torch.isin(order, kept) ^ (order == flipped)]
         assert not operations.is_nms(one_changed, *arguments)
     assert not operations.is_nms(kept.flip(0), *arguments)
+
+
+def test_the_soft_nms_check_accepts_only_the_right_answer():
+    arguments = (*scene(100)[:2], 0.3, 0.5, 0.01)
+    kept, scores = operations.SOFT_NMS.call(*arguments)
+    assert operations.SOFT_NMS.is_right((kept, scores), *arguments)
+    swapped = [1, 0, *range(2, len(kept))]
+    for wrong in [
+        (kept[:-1], scores[:-1]),
+        (kept[swapped], scores[swapped]),
+        (kept, scores * 1.001),
+        operations.SOFT_NMS.call(*arguments[:-1], 0.001),
+    ]:
+        assert not operations.SOFT_NMS.is_right(wrong, *arguments)
+
+
+@pytest.mark.parametrize("count, holds", [(4, True), (5, False), (RuntimeError("busy"), None)])
+def test_launches_are_judged_and_a_failing_profiler_is_noted(monkeypatch, count, holds):
+    monkeypatch.setattr("bench.timing.launches", mock.Mock(side_effect=[count]))
+    row = measure(one_case(), QUICK, [])
+    count_launches(one_case(), row, 4)
+    assert row.targets["≤ 4 launches"] is holds
+    assert bool(row.failures) == (holds is None)
 
 
 @pytest.mark.parametrize(

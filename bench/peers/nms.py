@@ -1,4 +1,4 @@
-"""The peers of `nms` and `batched_nms`."""
+"""The peers of `nms`, `batched_nms` and `soft_nms`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from bench.case import Peer, Prepared
 from bench.peers.runtimes import onnxruntime_nms, openvino_nms
+from boxops import box_convert
 
 Prepare = Callable[..., Prepared]
 
@@ -88,6 +89,25 @@ def _powerboxes(name: str, boxes: Tensor, scores: Tensor, threshold: float) -> P
     return Prepared(partial(getattr(powerboxes, name), *arrays, threshold, 0.0))
 
 
+def _opencv_soft(
+    boxes: Tensor, scores: Tensor, threshold: float, sigma: float, least: float
+) -> Prepared:
+    import cv2
+
+    # It takes only whole numbers, so these are sixteenths of a pixel.
+    rectangles = box_convert((16 * boxes).round().int(), "xyxy", "xywh").tolist()
+    call = partial(cv2.dnn.softNMSBoxes, rectangles, as_array(scores), least, threshold, 0, sigma)
+    return Prepared(call, lambda result: np.asarray(result[1]))
+
+
+def _openvino_soft(
+    boxes: Tensor, scores: Tensor, threshold: float, sigma: float, least: float
+) -> Prepared:
+    """Its exponent is `-iou² / (2 sigma)`, and an IoU threshold of 1 leaves only the decay."""
+    prepared = openvino_nms(boxes[None], scores[None, None], len(boxes), 1.0, least, sigma / 2)
+    return Prepared(prepared.call, lambda result: prepared.read(result)[:, 2])
+
+
 _openvino = _above_zero(partial(_by_class, openvino_nms))
 _onnxruntime = partial(_by_class, onnxruntime_nms)
 _rtree = partial(_powerboxes, "rtree_nms")
@@ -115,3 +135,4 @@ BATCHED_NMS = [
     Peer("lsnms", "lsnms", _lsnms),
     Peer("powerboxes rtree", "powerboxes", _with_offsets(_rtree)),
 ]
+SOFT_NMS = [Peer("OpenCV", "opencv", _opencv_soft), Peer("OpenVINO", "openvino", _openvino_soft)]

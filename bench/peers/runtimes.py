@@ -23,7 +23,7 @@ def _feeds(boxes: Tensor, scores: Tensor, per_class: int) -> dict[str, np.ndarra
 
 
 @cache
-def _openvino_model(iou_threshold: float, score_threshold: float) -> Any:
+def _openvino_model(*thresholds: float) -> Any:
     import openvino
     from openvino import opset13 as ops
 
@@ -32,8 +32,8 @@ def _openvino_model(iou_threshold: float, score_threshold: float) -> Any:
         ops.parameter([-1, -1, -1], np.float32, name="scores"),
         ops.parameter([1], np.int64, name="per_class"),
     ]
-    thresholds = [ops.constant(np.float32(value)) for value in (iou_threshold, score_threshold)]
-    node = ops.non_max_suppression(*inputs, *thresholds, output_type="i32")
+    constants = [ops.constant(np.float32(value)) for value in thresholds]
+    node = ops.non_max_suppression(*inputs, *constants, output_type="i32")
     options = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",
@@ -44,12 +44,11 @@ def _openvino_model(iou_threshold: float, score_threshold: float) -> Any:
     return openvino.Core().compile_model(openvino.Model([node.output(0)], inputs), "CPU", options)
 
 
-def openvino_nms(
-    boxes: Tensor, scores: Tensor, per_class: int, iou_threshold: float, score_threshold: float
-) -> Prepared:
+def openvino_nms(boxes: Tensor, scores: Tensor, per_class: int, *thresholds: float) -> Prepared:
+    """`thresholds`: of the IoU, of the score and, for Soft-NMS, its sigma."""
     import openvino
 
-    request = _openvino_model(iou_threshold, score_threshold).create_infer_request()
+    request = _openvino_model(*thresholds).create_infer_request()
     for index, array in enumerate(_feeds(boxes, scores, per_class).values()):
         request.set_input_tensor(index, openvino.Tensor(array))
     return Prepared(partial(request.infer, share_outputs=True), lambda outputs: outputs[0])

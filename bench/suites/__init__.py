@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from bench.case import Case, Settings
-from bench.suites import hard, iou, multiclass, nms, sweep
+from bench.suites import crowds, hard, iou, multiclass, nms, rotated, sweep, training
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "nms": nms.detector_cases,
@@ -12,7 +12,13 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "scaling": hard.scaling_cases,
     "iou": iou.cases,
     "multiclass": multiclass.cases,
+    "metrics": training.metric_cases,
+    "losses": training.loss_cases,
+    "anchors": training.anchor_cases,
+    "crowds": crowds.cases,
+    "rotated": rotated.cases,
     "sweep": sweep.cases,
 }
-DEFAULT_ON_CPU = ("nms", "hard", "scaling", "iou", "multiclass")
-DEFAULT_ON_GPU = ("sizes", "nms", "scaling", "multiclass", "iou")
+_ON_BOTH = ("metrics", "losses", "anchors", "crowds", "rotated")
+DEFAULT_ON_CPU = ("nms", "hard", "scaling", "iou", "multiclass", *_ON_BOTH)
+DEFAULT_ON_GPU = ("sizes", "nms", "scaling", "multiclass", "iou", *_ON_BOTH)

@@ -41,4 +41,5 @@ def cases(settings: Settings) -> Iterator[Case]:
             partial(batches, name, batch, mode, transposed, settings),
             PEERS,
             [Target("torchvision", 10) if settings.gpu_rows else Target(FASTEST, 3)],
+            launch_limit=4,
         )
