@@ -3,16 +3,28 @@
 import torch
 from torch import Tensor
 
+from boxops._rotated import convert_rotated, signed_area
+
 ROTATED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
 
 
-def _check(boxes: Tensor, name: str, fmt: str) -> None:
-    if fmt not in ("xyxy", "xywh", "cxcywh"):
-        raise ValueError(f"{name} must be 'xyxy', 'xywh' or 'cxcywh', got '{fmt}'")
-    if not torch.jit.is_tracing() and (boxes.dim() == 0 or boxes.size(-1) != 4):
-        raise ValueError(f"boxes must have shape [..., 4], got {list(boxes.shape)}")
+def _width(name: str, fmt: str) -> int:
+    """How many numbers make a box."""
+    if fmt in ("xyxy", "xywh", "cxcywh"):
+        return 4
+    if fmt not in ("cxcywhr", "xywhr", "xyxyxyxy"):
+        raise ValueError(
+            f"{name} must be 'xyxy', 'xywh', 'cxcywh', 'cxcywhr', 'xywhr' or 'xyxyxyxy',"
+            f" got '{fmt}'"
+        )
+    return 8 if fmt == "xyxyxyxy" else 5
+
+
+def check_boxes(name: str, boxes: Tensor, width: int) -> None:
+    if not torch.jit.is_tracing() and (boxes.dim() == 0 or boxes.size(-1) != width):
+        raise ValueError(f"{name} must have shape [..., {width}], got {list(boxes.shape)}")
     if boxes.is_complex() or boxes.dtype == torch.bool:
-        raise ValueError(f"boxes must have an integer or floating dtype, got {boxes.dtype}")
+        raise ValueError(f"{name} must have an integer or floating dtype, got {boxes.dtype}")
 
 
 def _widened(boxes: Tensor) -> Tensor:
@@ -30,18 +42,20 @@ def _narrowed(wrapped: Tensor, rounded: Tensor, dtype: torch.dtype) -> Tensor:
         return wrapped.to(dtype)
     for values in (wrapped.to(dtype), wrapped):
         # 64 bits that wrapped around are off by a multiple of 2 ** 64.
-        far_off = (values.double() - rounded).abs() > 2.0**63
+        far_off = (values.double() - rounded).abs() >= 2.0**63
         if torch.equal(values.long(), wrapped) and not far_off.any():
             return values
     return rounded
 
 
 def _area(boxes: Tensor, fmt: str) -> Tensor:
-    a, b, c, d = boxes.unbind(-1)
+    a, b, c, d = boxes[..., :4].unbind(-1)
     return (c - a) * (d - b) if fmt == "xyxy" else c * d
 
 
 def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    if _width("in_fmt", in_fmt) > 4:
+        return convert_rotated(boxes, in_fmt, out_fmt)
     a, b, c, d = boxes.unbind(-1)
     if in_fmt == "xywh":
         c, d = a + c, b + d
@@ -55,12 +69,16 @@ def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
 
 
 def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
-    """The areas `[...]` of `boxes` `[..., 4]`.
+    """The areas `[...]` of `boxes` `[..., 4]`; 5 or 8 numbers a box in the rotated formats.
 
     Half precision gives float32. int64 gives int64, and other integers int32. If an area does not
-    fit, the result is int64, or failing that float64.
+    fit, the result is int64, or failing that float64. Integers in `"xyxyxyxy"` give float32.
     """
-    _check(boxes, "fmt", fmt)
+    check_boxes("boxes", boxes, _width("fmt", fmt))
+    if fmt == "xyxyxyxy":
+        if boxes.is_floating_point():
+            return signed_area(_widened(boxes)).abs()
+        return signed_area(boxes.double()).abs().float()
     if boxes.is_floating_point():
         return _area(_widened(boxes), fmt)
     dtype = torch.int64 if boxes.dtype == torch.int64 else torch.int32
@@ -68,13 +86,19 @@ def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
 
 
 def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    """`boxes` `[..., 4]` in another format.
+    """`boxes` in another format. Both formats are axis-aligned, or both rotated.
 
     The result has the boxes' dtype, except that integers give float32 when either format is
-    `"cxcywh"`. If an integer does not fit, the result is int64, or failing that float64.
+    `"cxcywh"`. Rotated integers are rounded. If an integer does not fit, the result is int64, or
+    failing that float64. `"xyxyxyxy"` must be a rectangle's corners, in either direction.
     """
-    _check(boxes, "in_fmt", in_fmt)
-    _check(boxes, "out_fmt", out_fmt)
+    width = _width("in_fmt", in_fmt)
+    if (width == 4) != (_width("out_fmt", out_fmt) == 4):
+        raise ValueError(
+            "in_fmt and out_fmt must be both axis-aligned or both rotated,"
+            f" got '{in_fmt}' and '{out_fmt}'"
+        )
+    check_boxes("boxes", boxes, width)
     if in_fmt == out_fmt:
         return boxes.clone()
     if boxes.is_floating_point():
@@ -82,4 +106,7 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     rounded = _converted(boxes.double(), in_fmt, out_fmt)
     if "cxcywh" in (in_fmt, out_fmt):
         return rounded.float()
-    return _narrowed(_converted(boxes.long(), in_fmt, out_fmt), rounded, boxes.dtype)
+    if width == 4:
+        return _narrowed(_converted(boxes.long(), in_fmt, out_fmt), rounded, boxes.dtype)
+    rounded = rounded.round()
+    return _narrowed(rounded.masked_fill(rounded.abs() >= 2.0**63, 0).long(), rounded, boxes.dtype)

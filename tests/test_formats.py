@@ -5,12 +5,20 @@ import torch
 from torch import tensor
 from torchvision import ops as vision
 
-from boxops import box_area, box_convert
+from boxops import box_area, box_convert, box_iou
+from boxops.formats import ROTATED_FORMATS
 from tests import generators as make
 from tests.backends import assert_same
 
 DTYPES = (*make.FLOATS, *make.SIGNED, torch.uint8)
 PAIRS = list(itertools.product(make.FORMATS, repeat=2))
+ROTATED_PAIRS = list(itertools.product(ROTATED_FORMATS, repeat=2))
+
+
+def rotated(fmt, *shape):
+    """Overlapping float64 boxes at any angle, all of whose coordinates int8 holds."""
+    numbers = make.seeded(3).uniform([40, 40, 9, 9, -120], [70, 70, 40, 40, 120], (*shape, 5))
+    return vision.box_convert(tensor(numbers), "cxcywhr", fmt)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -52,6 +60,8 @@ def test_areas_never_overflow(dtype, box, area, area_type):
         (torch.uint64, [9, 9, 4, 4], "xyxy", "xywh", [9, 9, -5, -5]),
         (torch.int8, [-100, 0, 100, 1], "xyxy", "xywh", [-100, 0, 200, 1]),
         (torch.int64, [2**62, 0, 2**62, 1], "xywh", "xyxy", [2**62, 0, 2**63, 1]),
+        (torch.uint8, [5, 5, 20, 2, 0], "cxcywhr", "xywhr", [-5, 4, 20, 2, 0]),
+        (torch.int64, [-(2**63), 0, 2**62, 0, 0], "cxcywhr", "xywhr", [-5 * 2**61, 0, 2**62, 0, 0]),
         (torch.float16, [40_000, 0, 40_064, 2], "xyxy", "cxcywh", [40_032, 1, 64, 2]),
         (torch.float32, [2.0**127, 0, 2.0**127, 2], "xyxy", "cxcywh", [2**127, 1, 0, 2]),
     ],
@@ -83,6 +93,71 @@ def test_other_devices(device, dtype):
         torch.testing.assert_close(function(boxes.to(device)), function(boxes).to(device))
 
 
+@pytest.mark.parametrize("dtype", [*make.FLOATS, *make.SIGNED], ids=str)
+@pytest.mark.parametrize("shape", [(0,), (), (2, 30)], ids=str)
+def test_rotated_values_and_types_are_torchvisions(shape, dtype):
+    for in_fmt, out_fmt in ROTATED_PAIRS:
+        boxes = rotated(in_fmt, *shape).to(dtype)
+        got = box_convert(boxes, in_fmt, out_fmt)
+        assert got.dtype == vision.box_convert(boxes, in_fmt, out_fmt).dtype
+        exact = vision.box_convert(boxes.double(), in_fmt, out_fmt)
+        if dtype.is_floating_point:
+            torch.testing.assert_close(got, exact.to(dtype))
+        else:
+            torch.testing.assert_close(got.double(), exact, rtol=0, atol=0.5 + 1e-9)
+
+
+@pytest.mark.parametrize("in_fmt, out_fmt", ROTATED_PAIRS)
+def test_a_rotated_conversion_keeps_areas_and_overlaps(in_fmt, out_fmt):
+    boxes = rotated(in_fmt, 20)
+    converted = box_convert(boxes, in_fmt, out_fmt)
+    torch.testing.assert_close(box_area(converted, out_fmt), rotated("xywhr", 20)[:, 2:4].prod(1))
+    expected = box_iou(boxes, boxes, in_fmt)
+    torch.testing.assert_close(box_iou(converted, converted, out_fmt), expected)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("start", range(4))
+def test_corners_may_start_anywhere_and_run_either_way(start, direction):
+    order = (start + direction * torch.arange(4)) % 4
+    corners = rotated("xyxyxyxy", 20).view(20, 4, 2)[:, order].flatten(1)
+    converted = box_convert(corners, "xyxyxyxy", "cxcywhr")
+    assert box_iou(converted, rotated("cxcywhr", 20), "cxcywhr", aligned=True).min() > 1 - 1e-9
+
+
+@pytest.mark.parametrize(
+    "dtype, box, fmt, area, area_type",
+    [
+        (torch.float16, [0, 0, 300, 300, 45], "cxcywhr", 90_000, torch.float32),
+        (torch.uint8, [0, 0, 255, 255, 45], "xywhr", 255**2, torch.int32),
+        (torch.uint8, [0, 0, 0, 255, 9, 9, 254, 0], "xyxyxyxy", 2290.5, torch.float32),
+    ],
+)
+def test_rotated_areas(dtype, box, fmt, area, area_type):
+    got = box_area(tensor([box], dtype=dtype), fmt)
+    assert (got.tolist(), got.dtype) == ([area], area_type)
+
+
+@pytest.mark.parametrize("in_fmt, out_fmt", ROTATED_PAIRS)
+def test_rotated_gradients(in_fmt, out_fmt):
+    assert torch.autograd.gradcheck(
+        lambda boxes: (box_area(boxes, in_fmt), box_convert(boxes, in_fmt, out_fmt)),
+        rotated(in_fmt, 2).requires_grad_(),
+    )
+
+
+def there_and_back(boxes):
+    corners = box_convert(boxes, "cxcywhr", "xyxyxyxy")
+    return box_convert(corners, "xyxyxyxy", "cxcywhr"), box_area(corners, "xyxyxyxy")
+
+
+@pytest.mark.filterwarnings(r"ignore:`torch\.jit\.", "error::torch.jit.TracerWarning")
+def test_rotated_formats_in_torchscript():
+    boxes = rotated("cxcywhr", 5)
+    for graph in torch.jit.script(there_and_back), torch.jit.trace(there_and_back, boxes[:2]):
+        torch.testing.assert_close(graph(boxes), there_and_back(boxes))
+
+
 @pytest.mark.parametrize(
     "function, args, message",
     [
@@ -93,6 +168,10 @@ def test_other_devices(device, dtype):
         (box_convert, (torch.ones(2, 4), "XYXY", "xyxy"), "in_fmt must be .*got 'XYXY'"),
         (box_convert, (torch.ones(2, 4), "xyxy", ""), "out_fmt must be .*got ''"),
         (box_convert, (torch.ones(4, 2), "xyxy", "xyxy"), r"boxes must .*got \[4, 2\]"),
+        (box_area, (torch.ones(2, 5), "xyxyxyxy"), r"shape \[..., 8\], got \[2, 5\]"),
+        (box_convert, (torch.ones(2, 4), "xywhr", "cxcywhr"), r"shape \[..., 5\], got \[2, 4\]"),
+        (box_convert, (torch.ones(2, 5), "xywhr", "xyxy"), "both rotated, got 'xywhr' and 'xyxy'"),
+        (box_convert, (torch.ones(2, 4), "xywh", "xywhr"), "both rotated, got 'xywh' and 'xywhr'"),
         (box_convert, (torch.ones(2, 4).cfloat(), "xyxy", "xywh"), "got torch.complex64"),
     ],
 )
