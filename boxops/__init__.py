@@ -6,7 +6,7 @@ from boxops import (  # noqa: F401
     onnx,
 )
 from boxops._info import build_info, set_simd_target
-from boxops.anchors import match_anchors
+from boxops.anchors import anchor_grid, decode_boxes, encode_boxes, match_anchors
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
 from boxops.matching import match_boxes
@@ -25,6 +25,7 @@ from boxops.suppression import batched_nms, nms, soft_nms
 __all__ = [
     "Detections",
     "MulticlassNMS",
+    "anchor_grid",
     "batched_nms",
     "box_area",
     "box_convert",
@@ -32,8 +33,10 @@ __all__ = [
     "build_info",
     "complete_box_iou",
     "complete_box_iou_loss",
+    "decode_boxes",
     "distance_box_iou",
     "distance_box_iou_loss",
+    "encode_boxes",
     "generalized_box_iou",
     "generalized_box_iou_loss",
     "match_anchors",

@@ -1,7 +1,97 @@
 """Anchors: laying them out, matching them to truths, and box regression."""
 
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
 import torch
 from torch import Tensor
+
+from boxops.formats import check_boxes
+
+if TYPE_CHECKING:
+    Floats = Sequence[float]
+    Ints = Sequence[int]
+    _T = TypeVar("_T")
+    BroadcastingList2: TypeAlias = _T | Sequence[_T]
+else:  # the nearest types that TorchScript knows
+    from torch.jit.annotations import BroadcastingList2
+
+    Floats, Ints = list[float], list[int]
+
+
+def _check_positive(name: str, values: Floats) -> None:
+    message = "{} must be a flat list or tuple of positive, finite numbers, got {}"
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+        if not isinstance(values, Sequence) or not all(isinstance(one, Real) for one in values):
+            raise ValueError(message.format(name, values))
+    if len(values) == 0 or not all([0 < value < math.inf for value in values]):
+        raise ValueError(message.format(name, values))
+
+
+def _check_pair(name: str, pair: Ints, least: int) -> None:
+    message = "{} must be a pair (y, x) of integers from {} up, got {}"
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if not isinstance(pair, Sequence) or any(isinstance(one, float) for one in pair):
+            raise ValueError(message.format(name, least, pair))
+    if len(pair) != 2 or (not torch.jit.is_tracing() and (pair[0] < least or pair[1] < least)):
+        raise ValueError(message.format(name, least, pair))
+
+
+def anchor_grid(
+    grid_size: Ints,
+    stride: BroadcastingList2[int],
+    sizes: Floats,
+    aspect_ratios: Floats = (0.5, 1.0, 2.0),
+    dtype: torch.dtype = torch.float32,
+    device: torch.device | None = None,
+) -> Tensor:
+    """The anchors of one feature level, as torchvision's `AnchorGenerator` lays them out.
+
+    They are centred on `(column * stride, row * stride)`, with half sides rounded to whole pixels.
+
+    Args:
+        grid_size: the feature map's `(height, width)`.
+        stride: pixels from one cell to the next: one integer, or `(y, x)`.
+        sizes: the square roots of the anchors' areas, in pixels.
+        aspect_ratios: height over width.
+        dtype: of the result.
+        device: of the result.
+
+    Returns:
+        xyxy `[height * width * len(aspect_ratios) * len(sizes), 4]`, by row, then column, then
+        aspect ratio, then size.
+    """
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if not isinstance(stride, Sequence):
+            stride = (stride, stride)
+    _check_pair("grid_size", grid_size, 0)
+    _check_pair("stride", stride, 1)
+    _check_positive("sizes", sizes)
+    _check_positive("aspect_ratios", aspect_ratios)
+    if min(sizes) ** 2 <= max(max(aspect_ratios), 1 / min(aspect_ratios)):
+        raise ValueError(
+            "sizes and aspect_ratios must give sides longer than 1 pixel,"
+            f" got {sizes} and {aspect_ratios}"
+        )
+    roots = _vector(aspect_ratios, device).sqrt()[:, None]
+    scales = _vector(sizes, device)
+    halves = (
+        (torch.stack((1 / roots * scales, roots * scales), -1) / 2).round().flatten(0, 1).long()
+    )
+    y, x = torch.meshgrid(
+        torch.arange(grid_size[0], device=device) * stride[0],
+        torch.arange(grid_size[1], device=device) * stride[1],
+        indexing="ij",
+    )
+    centres = torch.stack((x, y), -1)[:, :, None]
+    return torch.cat((centres - halves, centres + halves), -1).flatten(0, 2).to(dtype)
+
+
+def _vector(values: Floats, device: torch.device | None) -> Tensor:
+    """`torch.tensor` would warn while tracing."""
+    return torch.cat([torch.full([1], one, dtype=torch.float32, device=device) for one in values])
 
 
 def match_anchors(
@@ -27,3 +117,84 @@ def match_anchors(
     return torch.ops.boxops.match_anchors(
         truths.detach(), anchors.detach(), high_threshold, low_threshold, allow_low_quality_matches
     )
+
+
+def _regression_type(name: str, other: Tensor, anchors: Tensor, weights: Floats) -> torch.dtype:
+    """Checks what encoding and decoding have in common, and gives the type to compute in."""
+    check_boxes("anchors", anchors, 4)
+    _check_positive("weights", weights)
+    if len(weights) != 4:
+        raise ValueError(f"weights must be 4 numbers, for x, y, width and height, got {weights}")
+    if other.device != anchors.device:
+        raise ValueError(
+            f"{name} and anchors must be on one device, got {other.device} and {anchors.device}"
+        )
+    if not torch.jit.is_tracing():
+        for axis in range(-min(other.dim(), anchors.dim()), -1):
+            first, second = other.size(axis), anchors.size(axis)
+            if first != second and first != 1 and second != 1:
+                raise ValueError(
+                    f"the leading dimensions of {name} and anchors must broadcast,"
+                    f" got {list(other.shape)} and {list(anchors.shape)}"
+                )
+    return torch.float64 if torch.float64 in (other.dtype, anchors.dtype) else torch.float32
+
+
+def _centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    sizes = boxes[..., 2:] - boxes[..., :2]
+    return boxes[..., :2] + 0.5 * sizes, sizes
+
+
+def encode_boxes(boxes: Tensor, anchors: Tensor, weights: Floats = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
+    """The R-CNN deltas that take `anchors` to `boxes`, as torchvision's `BoxCoder` gives them.
+
+    Args:
+        boxes: xyxy `[..., 4]`.
+        anchors: xyxy `[..., 4]`. The leading dimensions broadcast.
+        weights: a factor for each of the four deltas.
+
+    Returns:
+        `[..., 4]`: the centre's shift in anchor widths and heights, then the logarithms of the
+        ratios of the widths and the heights. float64 if an input is, else float32. A box or an
+        anchor without area gives deltas that are not finite.
+    """
+    check_boxes("boxes", boxes, 4)
+    dtype = _regression_type("boxes", boxes, anchors, weights)
+    centres, sizes = _centres_and_sizes(boxes.to(dtype))
+    origins, units = _centres_and_sizes(anchors.to(dtype))
+    deltas = torch.cat(((centres - origins) / units, (sizes / units).log()), -1)
+    return torch.stack([deltas[..., index] * weights[index] for index in range(4)], -1)
+
+
+def decode_boxes(
+    deltas: Tensor,
+    anchors: Tensor,
+    weights: Floats = (1.0, 1.0, 1.0, 1.0),
+    clamp: float = math.log(1000 / 16),
+) -> Tensor:
+    """The inverse of `encode_boxes`.
+
+    Args:
+        deltas: `[..., 4]`, or `[..., 4 * C]` for a box per class.
+        anchors: xyxy `[..., 4]`. The leading dimensions broadcast.
+        weights: those that the deltas were encoded with.
+        clamp: a side grows to at most `exp(clamp)` times the anchor's; `math.inf` for no limit.
+
+    Returns:
+        xyxy `[..., 4]` or `[..., 4 * C]`: float64 if an input is, else float32.
+    """
+    if not torch.jit.is_tracing() and (deltas.dim() == 0 or deltas.size(-1) % 4 != 0):
+        raise ValueError(
+            f"deltas must have shape [..., 4] or [..., 4 * C], got {list(deltas.shape)}"
+        )
+    check_boxes("deltas", deltas, deltas.size(-1))
+    if not clamp >= 0:
+        raise ValueError(f"clamp must be 0 or more, got {clamp}")
+    dtype = _regression_type("deltas", deltas, anchors, weights)
+    origins, units = _centres_and_sizes(anchors.to(dtype).unsqueeze(-2))
+    plain = torch.stack(
+        [deltas[..., index::4].to(dtype) / weights[index] for index in range(4)], -1
+    )
+    centres = plain[..., :2] * units + origins
+    halves = 0.5 * plain[..., 2:].clamp(max=clamp).exp() * units
+    return torch.cat((centres - halves, centres + halves), -1).flatten(-2)
