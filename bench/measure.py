@@ -55,7 +55,7 @@ class Row:
         return self.timings[name].seconds / self.timings[OURS].seconds
 
 
-def _summary(error: Exception) -> str:
+def _summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
@@ -118,7 +118,9 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
                 calls[peer.name], row.timings[peer.name] = _first_pass(
                     case, peer, inputs, results, settings
                 )
-            except Exception as error:  # a peer's refusal is a finding, and the run goes on
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # a refusal, or a panic in Rust, is only a finding
                 row.failures[peer.name] = _summary(error)
     del results
 

@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,7 +12,7 @@ from bench import operations, report
 from bench.__main__ import main
 from bench.case import FASTEST, Case, Peer, Prepared, Settings, Target
 from bench.measure import count_launches, measure
-from bench.scenes import scene
+from bench.scenes import rotated_scenes, scene
 from bench.suites import SUITES
 from boxops import reference
 
@@ -45,7 +46,7 @@ def test_a_run_checks_times_and_reports(tmp_path, options):
 
 
 def test_captures(tmp_path, shared_data):
-    only = "nms coco_yolox_val|dense_nanodet 0.25, whole|obb"
+    only = "nms coco_yolox_val|dense_nanodet 0.25, whole|soft_nms.*deploy"
     captures = str(shared_data / "candidates")
     status, rows = run(tmp_path, "--captures", captures, "--only", only, "--peers", "none")
     assert (status, len(rows)) == (0, 5)
@@ -75,10 +76,12 @@ def test_a_peer_that_differs_is_marked_and_one_that_fails_is_noted():
     peers = [
         Peer("lazy", "library", lambda *_: Prepared(lambda: torch.arange(3))),
         Peer("broken", "library", lambda *_: Prepared(lambda: 1 / 0)),
+        Peer("panicking", "library", mock.Mock(side_effect=BaseException("panic"))),
     ]
     row = measure(one_case(peers=peers), QUICK, ["library"])
     assert "| lazy † |" in report.line(row)
     assert row.failures["broken"].startswith("ZeroDivisionError")
+    assert row.failures["panicking"] == "BaseException: panic"
 
 
 def test_the_fast_check_accepts_only_the_oracles_answer(monkeypatch):
@@ -131,3 +134,10 @@ def test_a_bad_option_is_named(capsys, option, value):
         main(["--quick", option, value])
     message = capsys.readouterr().err.splitlines()[-1]
     assert option in message and value in message
+
+
+def test_the_rotated_capture_is_turned_into_counter_clockwise_degrees(shared_data):
+    captures = shared_data / "candidates"
+    boxes = rotated_scenes(replace(QUICK, captures=captures))[0].boxes
+    with np.load(captures / "obb_yolo26_low.npz") as file:
+        assert np.allclose(boxes[:, 4], -np.degrees(file["boxes"][: len(boxes), 4]))
