@@ -27,7 +27,7 @@ __device__ Shared& shared_memory() {
 template <class... Parameters, class... Arguments>
 void launch_kernel(void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared_bytes,
                    void* stream, const Arguments&... arguments) {
-  kernel<<<grid, threads, shared_bytes, cudaStream_t(stream)> > >(arguments...);
+  kernel<<<grid, threads, shared_bytes, cudaStream_t(stream)>>>(arguments...);
   check(cudaGetLastError());
 }
 
