@@ -25,7 +25,6 @@ __device__ __forceinline__ unsigned collect(Shared& shared, const Item<Key>* __r
                                             int64_t count, int64_t stride, Item<Key> after,
                                             Item<Key> cut) {
   constexpr int kLoads = 64 / sizeof(Item<Key>);
-  __syncthreads();
   if (threadIdx.x == 0) shared.found = 0;
   __syncthreads();
   for (int64_t first = threadIdx.x * stride; first < count;

@@ -108,7 +108,8 @@ std::vector<unsigned> shuffled(size_t count) {
 // Until each of its lanes is at a barrier or done.
 void run_warp(unsigned first, unsigned lanes) {
   const std::vector<unsigned> order = shuffled(lanes);
-  for (;;) {
+  for (int collectives = 0;; ++collectives) {
+    if (collectives > 100'000) refuse("a warp that never reaches a barrier or the end");
     unsigned waiting = 0;
     for (const unsigned lane : order) {
       if (fibers[first + lane]->state == State::ready) resume(first + lane);
