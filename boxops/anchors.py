@@ -63,11 +63,12 @@ def anchor_grid(
         xyxy `[height * width * len(aspect_ratios) * len(sizes), 4]`, by row, then column, then
         aspect ratio, then size.
     """
-    if not torch.jit.is_scripting():  # noqa: SIM102
-        if not isinstance(stride, Sequence):
-            stride = (stride, stride)
+    if torch.jit.is_scripting():
+        steps = torch.jit.annotate(list[int], stride)
+    else:
+        steps = stride if isinstance(stride, Sequence) else (stride, stride)
     _check_pair("grid_size", grid_size, 0)
-    _check_pair("stride", stride, 1)
+    _check_pair("stride", steps, 1)
     _check_positive("sizes", sizes)
     _check_positive("aspect_ratios", aspect_ratios)
     if min(sizes) ** 2 <= max(max(aspect_ratios), 1 / min(aspect_ratios)):
@@ -81,8 +82,8 @@ def anchor_grid(
         (torch.stack((1 / roots * scales, roots * scales), -1) / 2).round().flatten(0, 1).long()
     )
     y, x = torch.meshgrid(
-        torch.arange(grid_size[0], device=device) * stride[0],
-        torch.arange(grid_size[1], device=device) * stride[1],
+        torch.arange(grid_size[0], device=device) * steps[0],
+        torch.arange(grid_size[1], device=device) * steps[1],
         indexing="ij",
     )
     centres = torch.stack((x, y), -1)[:, :, None]

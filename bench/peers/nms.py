@@ -96,7 +96,7 @@ def _opencv_soft(
 
     # It takes only whole numbers, so these are sixteenths of a pixel.
     rectangles = box_convert((16 * boxes).round().int(), "xyxy", "xywh").tolist()
-    call = partial(cv2.dnn.softNMSBoxes, rectangles, as_array(scores), least, threshold, 0, sigma)
+    call = partial(cv2.dnn.softNMSBoxes, rectangles, scores.tolist(), least, threshold, 0, sigma)
     return Prepared(call, lambda result: np.asarray(result[1]))
 
 
