@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+_ROTATED = ("cxcywhr", "xywhr", "xyxyxyxy")
+
 
 class Detections(NamedTuple):
     boxes: Tensor
@@ -23,34 +25,136 @@ def _compute_type(*tensors: Tensor) -> torch.dtype:
     return torch.float64 if wide else torch.float32
 
 
+def _result_type(*tensors: Tensor) -> torch.dtype:
+    return torch.float64 if any(t.dtype == torch.float64 for t in tensors) else torch.float32
+
+
 def _corners(boxes: Tensor, fmt: str, dtype: torch.dtype) -> Tensor:
-    """The boxes widened to `dtype`, and only then converted to xyxy."""
-    boxes = boxes.to(dtype)
-    position, size = boxes[..., :2], boxes[..., 2:]
-    if fmt == "xyxy":
+    """The boxes widened to `dtype`, and only then converted to xyxy; or to float64 xyxyxyxy."""
+    boxes = boxes.to(torch.float64 if fmt in _ROTATED else dtype)
+    position, size = boxes[..., :2], boxes[..., 2:4]
+    if fmt in ("xyxy", "xyxyxyxy"):
         return boxes
     if fmt == "xywh":
         return torch.cat((position, position + size), -1)
     if fmt == "cxcywh":
         return torch.cat((position - size / 2, position + size / 2), -1)
-    raise ValueError(f"fmt must be 'xyxy', 'xywh' or 'cxcywh', got '{fmt}'")
+
+    # Counter-clockwise on a screen, where y points down. An inverted box is a point.
+    angle = torch.deg2rad(boxes[..., 4:])
+    size = size * (size > 0).all(-1, keepdim=True)
+    along = size[..., :1] * torch.cat((angle.cos(), -angle.sin()), -1)
+    down = size[..., 1:] * torch.cat((angle.sin(), angle.cos()), -1)
+    first = {"xywhr": position, "cxcywhr": position - (along + down) / 2}[fmt]
+    return torch.cat((first, first + along, first + along + down, first + down), -1)
 
 
-def _iou(a: Tensor, b: Tensor) -> Tensor:
-    """The IoU of xyxy boxes `[..., 4]` that broadcast against each other."""
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def _signed_area(polygon: Tensor) -> Tensor:
+    """The shoelace formula, for points `[..., K, 2]`."""
+    polygon = polygon - polygon[..., :1, :]
+    return _cross(polygon, polygon.roll(-1, -2)).sum(-1) / 2
+
+
+def _area_in_triangle(polygon: Tensor, triangle: Tensor) -> Tensor:
+    """Sutherland-Hodgman clipping. The area has the product of the two windings as its sign.
+
+    So that all polygons stay equally long, a point that would be dropped, and a crossing that does
+    not exist, are put on the clipping line, where they enclose nothing.
+    """
+    winding = _signed_area(triangle).sign()
+    for start, end in zip(triangle.split(1, -2), triangle.roll(-1, -2).split(1, -2), strict=True):
+        depth = (_cross(end - start, polygon - start) * winding[..., None])[..., None]
+        next_depth, step = depth.roll(-1, -2), polygon.roll(-1, -2) - polygon
+        point = torch.where(depth > 0, polygon, start)
+        crossing = polygon + step * (depth / (depth - next_depth))
+        crossing = torch.where((depth > 0) != (next_depth > 0), crossing, point)
+        polygon = torch.stack((point, crossing), -2).flatten(-3, -2)
+    return _signed_area(polygon) * winding
+
+
+def _polygon_areas(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`_areas` for simple quadrilaterals, each of which is a signed sum of two triangles."""
+    a, b = a.unflatten(-1, (4, 2)), b.unflatten(-1, (4, 2))
+    a_area, b_area = _signed_area(a).abs(), _signed_area(b).abs()
+    low, high = torch.maximum(a.amin(-2), b.amin(-2)), torch.minimum(a.amax(-2), b.amax(-2))
+    near = (low < high).all(-1) & (a_area > 0) & (b_area > 0)
+
+    a, b = (polygon[near] for polygon in torch.broadcast_tensors(a, b))
+    a, b = a - b[:, :1], b - b[:, :1]
+    clipped = (_area_in_triangle(a, b[:, :3]) + _area_in_triangle(a, b[:, [0, 2, 3]])).abs()
+    rounding = 1e-15 * b.square().sum((1, 2))
+    inter = a_area.new_zeros(near.shape).masked_scatter(near, clipped * (clipped > rounding))
+    return inter > 0, inter.minimum(a_area).minimum(b_area), a_area, b_area
+
+
+def _areas(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Whether `_corners` that broadcast overlap, the area that they share, and the area of each."""
+    if a.shape[-1] == 8:
+        return _polygon_areas(a, b)
     a_left, a_top, a_right, a_bottom = a.unbind(-1)
     b_left, b_top, b_right, b_bottom = b.unbind(-1)
     width = torch.minimum(a_right, b_right) - torch.maximum(a_left, b_left)
     height = torch.minimum(a_bottom, b_bottom) - torch.maximum(a_top, b_top)
-    inter = width * height
+    overlap = (width > 0) & (height > 0)
     a_area = (a_right - a_left) * (a_bottom - a_top)
     b_area = (b_right - b_left) * (b_bottom - b_top)
-    union = (a_area + b_area) - inter
+    return overlap, torch.where(overlap, width * height, 0.0), a_area, b_area
 
-    overlap = (width > 0) & (height > 0) & (union != 0)
-    # The other pairs are 0 / 1. Masking after the division would leave NaN in the gradient.
-    iou = torch.where(overlap, inter, 0.0) / torch.where(overlap, union, 1.0)
-    return iou.masked_fill(a.isnan().any(-1) | b.isnan().any(-1), torch.nan)
+
+def _ratio(top: Tensor, bottom: Tensor, wanted: Tensor | bool = True) -> Tensor:
+    """`top / bottom`; 0 where `bottom` is 0 or the ratio is not `wanted`."""
+    defined = (bottom != 0) & wanted
+    # The others are 0 / 1. Masking after the division would leave NaN in the gradient.
+    return torch.where(defined, top, 0.0) / torch.where(defined, bottom, 1.0)
+
+
+def _aspect_angle(boxes: Tensor) -> Tensor:
+    """atan(width / height), with 0 for a point and a finite gradient for a height of 0."""
+    size = boxes[..., 2:] - boxes[..., :2]
+    size = torch.where(size[..., 1:] < 0, -size, size)
+    size = torch.where((size == 0).all(-1, keepdim=True), size.new_tensor([0, 1]), size)
+    return torch.atan2(size[..., 0], size[..., 1])
+
+
+def _overlap(
+    a: Tensor,
+    b: Tensor,
+    metric: str = "iou",
+    area_eps: float = 0.0,
+    diagonal_eps: float = 1e-7,
+    aspect_eps: float = 1e-7,
+) -> Tensor:
+    """The metric of `_corners` that broadcast against each other."""
+    overlap, inter, a_area, b_area = _areas(a, b)
+    union = (a_area + b_area) - inter
+    if metric == "ios":
+        whole = torch.minimum(a_area, b_area)
+    elif metric == "iof":
+        whole = a_area
+    else:
+        whole = union + area_eps
+    iou = _ratio(inter, whole, overlap)
+    iou = iou.masked_fill(a.isnan().any(-1) | b.isnan().any(-1), torch.nan)
+    if metric in ("iou", "ios", "iof"):
+        return iou
+
+    hull = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
+    width, height = torch.where(hull >= 0, hull, 0.0).unbind(-1)
+    if metric == "giou":
+        return iou - _ratio(width * height - union, width * height + area_eps)
+
+    dx, dy = ((a[..., :2] + a[..., 2:]) / 2 - (b[..., :2] + b[..., 2:]) / 2).unbind(-1)
+    diou = iou - _ratio(dx**2 + dy**2, width**2 + height**2 + diagonal_eps)
+    if metric == "diou":
+        return diou
+
+    v = 4 / torch.pi**2 * (_aspect_angle(a) - _aspect_angle(b)) ** 2
+    alpha = _ratio(v, 1 - iou + v + aspect_eps).detach()
+    return diou - alpha * v
 
 
 def _best_first(scores: Tensor) -> Tensor:
@@ -58,13 +162,48 @@ def _best_first(scores: Tensor) -> Tensor:
     return torch.argsort(-scores.to(_compute_type(scores)), stable=True)
 
 
-def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
-    """The IoU `[..., N, M]` of each of `boxes1` with each of `boxes2`."""
+def box_iou(
+    boxes1: Tensor,
+    boxes2: Tensor,
+    fmt: str = "xyxy",
+    metric: str = "iou",
+    aligned: bool = False,
+    eps: float = 1e-7,
+) -> Tensor:
+    """The overlap `[..., N, M]` of each of `boxes1` with each of `boxes2`, or row by row."""
     dtype = _compute_type(boxes1, boxes2)
-    rows = _corners(boxes1, fmt, dtype).unsqueeze(-2)
-    columns = _corners(boxes2, fmt, dtype).unsqueeze(-3)
-    iou = _iou(rows, columns)
-    return iou if torch.float64 in (boxes1.dtype, boxes2.dtype) else iou.float()
+    a, b = _corners(boxes1, fmt, dtype), _corners(boxes2, fmt, dtype)
+    if not aligned:
+        a, b = a.unsqueeze(-2), b.unsqueeze(-3)
+    return _overlap(a, b, metric, 0.0, eps, eps).to(_result_type(boxes1, boxes2))
+
+
+def box_iou_loss(boxes1: Tensor, boxes2: Tensor, metric: str, eps: float = 1e-7) -> Tensor:
+    """1 - GIoU, DIoU or CIoU of aligned xyxy boxes. CIoU gives `eps` to its last term alone."""
+    dtype = _compute_type(boxes1, boxes2)
+    early = 1e-7 if metric == "ciou" else eps
+    overlap = _overlap(boxes1.to(dtype), boxes2.to(dtype), metric, early, early, eps)
+    return (1 - overlap).to(_result_type(boxes1, boxes2))
+
+
+def match_anchors(
+    truths: Tensor,
+    anchors: Tensor,
+    high_threshold: float,
+    low_threshold: float,
+    allow_low_quality_matches: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Each anchor's best truth (-1 below the low threshold, -2 between the two), and its IoU."""
+    iou = box_iou(truths, anchors)
+    if iou.numel() == 0:
+        return iou.new_full((len(anchors),), -1, dtype=torch.int64), iou.new_zeros(len(anchors))
+    best_iou, best_truth = iou.max(0)
+    matches = best_truth.masked_fill(best_iou < iou.new_tensor(high_threshold), -2)
+    matches = matches.masked_fill(best_iou < iou.new_tensor(low_threshold), -1)
+    if allow_low_quality_matches:
+        claimed = ((iou == iou.amax(1, keepdim=True)) & (iou > 0)).any(0)
+        matches = torch.where(claimed, best_truth, matches)
+    return matches, best_iou
 
 
 def nms(
@@ -73,17 +212,19 @@ def nms(
     iou_threshold: float,
     max_output: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Tensor:
     """Keep the best box, drop those that overlap it too much, and repeat on what is left."""
-    boxes = _corners(boxes, fmt, _compute_type(boxes))
-    threshold = boxes.new_tensor(iou_threshold)
+    dtype = _compute_type(boxes)
+    boxes = _corners(boxes, fmt, dtype)
+    threshold = boxes.new_tensor(iou_threshold, dtype=dtype)
     left = _best_first(scores)
     kept: list[int] = []
     while len(left) > 0 and len(kept) != max_output:
         best, rest = int(left[0]), left[1:]
         kept.append(best)
-        suppressed = _iou(boxes[best], boxes.index_select(0, rest)) > threshold
-        left = rest[~suppressed]
+        overlap = _overlap(boxes[best], boxes.index_select(0, rest), metric)
+        left = rest[~(overlap.to(dtype) > threshold)]
     return torch.tensor(kept, dtype=torch.int64, device=boxes.device)
 
 
@@ -94,16 +235,50 @@ def batched_nms(
     iou_threshold: float,
     max_output: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Tensor:
     """`nms` on the boxes of each label alone, and then all that were kept, best first."""
-    boxes = _corners(boxes, fmt, _compute_type(boxes))
+    boxes = boxes.to(_compute_type(boxes))
     labels = idxs.long()
     is_kept = torch.zeros_like(labels, dtype=torch.bool)
     for label in labels.unique():
         group = torch.nonzero(labels == label)[:, 0]
-        is_kept[group[nms(boxes[group], scores[group], iou_threshold, max_output)]] = True
+        kept = nms(boxes[group], scores[group], iou_threshold, max_output, fmt, metric)
+        is_kept[group[kept]] = True
     order = _best_first(scores)
     return order[is_kept[order]][:max_output]
+
+
+def soft_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float = 0.3,
+    sigma: float = 0.5,
+    score_threshold: float = 0.001,
+    method: str = "gaussian",
+    idxs: Tensor | None = None,
+    max_output: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Take the best box, lower the scores of those with its label that overlap it, and repeat."""
+    dtype, result_type = _compute_type(boxes, scores), _result_type(scores)
+    floor = scores.new_tensor(score_threshold, dtype=result_type)
+    boxes, scores = boxes.to(dtype), scores.to(dtype, copy=True)
+    labels = torch.zeros_like(scores) if idxs is None else idxs.long()
+    left = scores > floor
+    kept: list[int] = []
+    while left.any() and len(kept) != max_output:
+        best = int(scores.masked_fill(~left, -torch.inf).argmax())
+        kept.append(best)
+        left[best] = False
+        iou = _overlap(boxes[best], boxes)
+        if method == "gaussian":
+            decays, factor = iou > 0, torch.exp(-(iou**2) / sigma)
+        else:
+            decays, factor = iou > iou.new_tensor(iou_threshold), 1 - iou
+        scores = torch.where(left & decays & (labels == labels[best]), scores * factor, scores)
+        left &= scores > floor
+    indices = torch.tensor(kept, dtype=torch.int64, device=boxes.device)
+    return indices, scores[indices].to(result_type)
 
 
 def _candidates(scores: Tensor, threshold: float, multi_label: bool) -> tuple[Tensor, Tensor]:

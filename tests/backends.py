@@ -12,6 +12,7 @@ import torch
 import boxops
 from boxops import reference
 from tests import harness
+from tests.generators import ROTATED
 
 
 def assert_same(got, expected):
@@ -37,6 +38,27 @@ def _fingerprint(value):
     return value.dtype, value.shape, hashlib.sha256(_storage(packed).numpy()).digest()
 
 
+def _by_autograd(gradient, boxes1, boxes2, fmt, metric, aligned, eps, loss, by_second):
+    """What `box_iou_backward` gives: one side's gradient, before it is summed over a broadcast."""
+    sides = [boxes1, boxes2]
+    wide = any(side.dtype == torch.float64 or not side.is_floating_point() for side in sides)
+    own = sides[by_second].to(torch.float64 if wide else torch.float32)
+    shape = gradient.shape if aligned else (*gradient.shape[:-2], own.shape[-2])
+    sides[by_second] = own = own.expand(*shape, 4).clone().requires_grad_()
+    if loss:
+        result = reference.box_iou_loss(*sides, metric, eps)
+    else:
+        result = reference.box_iou(*sides, fmt, metric, aligned, eps)
+    return torch.autograd.grad(result, own, gradient.to(result.dtype))[0]
+
+
+def ask_oracle(op, *args, **keywords):
+    if op == "box_iou_backward":
+        return _by_autograd(*args, **keywords)
+    with torch.inference_mode():
+        return getattr(reference, op)(*args, **keywords)
+
+
 _answers = {}
 
 
@@ -44,9 +66,40 @@ def oracle(op, *args, **keywords):
     """The oracle's answer, worked out once for all back ends and memory layouts."""
     key = (op, *keywords, *map(_fingerprint, (*args, *keywords.values())))
     if key not in _answers:
-        with torch.inference_mode():
-            _answers[key] = getattr(reference, op)(*args, **keywords)
+        _answers[key] = ask_oracle(op, *args, **keywords)
     return _answers[key]
+
+
+def assert_near(got, expected, tolerance, scale=1.0):
+    """Indices must be equal. float32 values get at least what a hundred roundings can add up to."""
+    if isinstance(expected, tuple):
+        for pair in zip(got, expected, strict=True):
+            assert_near(*pair, tolerance, scale)
+        return
+    tolerance = max(tolerance, 1e-5) if expected.dtype == torch.float32 else tolerance
+    tolerance *= expected.is_floating_point()
+    torch.testing.assert_close(
+        got, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True
+    )
+
+
+def judge(result, expected, op, *args, **keywords):
+    """The oracle's bits, if it rounds as the kernels do; else near it, with the CPU's bits."""
+    words = {value for value in (*args, *keywords.values()) if isinstance(value, str)}
+    if op == "box_iou_backward":
+        largest = expected.abs().max().item() if expected.numel() else 0
+        assert_near(result, expected, 1e-12, scale=max(largest, 1))
+        if not args[5] and args[0].shape[-2 if args[8] else -1] > 64:
+            return  # torch adds up the runs of a longer sum, in each device's own order
+    elif op == "soft_nms" and "linear" not in words:
+        assert_near(result, expected, 1e-12, scale=1e-30)
+    elif "ciou" in words:
+        assert_near(result, expected, 1e-12)
+    elif words & set(ROTATED):
+        assert_near(result, expected, 1e-6)
+    else:
+        return assert_same(result, expected)
+    assert_same(result, BACKENDS[0].run(op, *args, **keywords))
 
 
 @dataclass(frozen=True)
@@ -66,8 +119,8 @@ class Backend:
         return empty.set_(memory, value.storage_offset(), value.shape, value.stride())
 
     def fits(self, op, *args):
-        box_arrays = args[:2] if op == "box_iou" else args[:1]
-        count = sum(boxes.numel() // 4 for boxes in box_arrays)
+        box_arrays = args[1:3] if op == "box_iou_backward" else args[: 1 if "nms" in op else 2]
+        count = sum(boxes.shape[:-1].numel() for boxes in box_arrays)
         return self.max_boxes is None or count <= self.max_boxes
 
     def run(self, op, *args, **keywords):
@@ -87,7 +140,13 @@ class Backend:
     def check(self, op, *args, **keywords):
         """`run`, and the result must be the oracle's."""
         result = self.run(op, *args, **keywords)
-        assert_same(result, oracle(op, *args, **keywords))
+        judge(result, oracle(op, *args, **keywords), op, *args, **keywords)
+        return result
+
+    def check_against_cpu(self, op, *args):
+        """`run`, for an input on which the oracle's rounding may lead to another answer."""
+        result = self.run(op, *args)
+        assert_same(result, BACKENDS[0].run(op, *args))
         return result
 
     def _fetch(self, result):

@@ -10,10 +10,11 @@ import sys
 
 import torch
 
-from boxops import reference
 from tests import generators as make
-from tests.backends import BACKENDS, assert_same
+from tests.backends import BACKENDS, ask_oracle, judge
 from tests.generators import pick
+
+TAME_LAYOUTS = ("clusters", "lattice", "equal", "disjoint", "chain")
 
 
 def draw_size(rng, most):
@@ -47,19 +48,65 @@ def draw_scores(rng, *shape):
     return draw_view(rng, make.scores(rng, *shape, kind=kind, dtype=dtype))
 
 
-def draw_box_iou(rng, most):
-    fmt, batch = pick(rng, make.FORMATS), [draw_size(rng, 3) for _ in range(draw_size(rng, 2))]
-    sides = []
+def draw_tame_boxes(rng, shape, fmt):
+    """For what has a tolerance: no rounding error grows large on these."""
+    layout, dtype = pick(rng, TAME_LAYOUTS), pick(rng, make.EXPONENTS)
+    generator = make.rotated_boxes if fmt in make.ROTATED else make.boxes
+    return draw_view(rng, generator(rng, *shape, layout=layout, dtype=dtype, fmt=fmt))
+
+
+def draw_sides(rng, most, fmt, aligned, draw):
+    batch = [draw_size(rng, 3) for _ in range(draw_size(rng, 2))]
+    rows, sides = draw_size(rng, most // 4), []
     for _ in range(2):
         own_batch = [pick(rng, (size, 1)) for size in batch[draw_size(rng, 2) :]]
-        sides.append(draw_boxes(rng, (*own_batch, draw_size(rng, most // 4)), fmt))
-    return (*sides, fmt)
+        count = pick(rng, (rows, rows, rows, 1)) if aligned else draw_size(rng, most // 4)
+        sides.append(draw(rng, (*own_batch, count), fmt))
+    return sides
+
+
+def draw_eps(rng):
+    return pick(rng, (1e-7, 1e-7, 0.0, 0.3))
+
+
+def draw_box_iou(rng, most):
+    fmt, aligned = pick(rng, make.FORMATS * 3 + make.ROTATED), bool(rng.random() < 0.3)
+    metric = pick(rng, make.ROTATED_METRICS if fmt in make.ROTATED else make.METRICS)
+    draw = draw_tame_boxes if fmt in make.ROTATED or metric == "ciou" else draw_boxes
+    return *draw_sides(rng, most, fmt, aligned, draw), fmt, metric, aligned, draw_eps(rng)
+
+
+def draw_box_iou_loss(rng, most):
+    metric = pick(rng, make.LOSSES)
+    draw = draw_tame_boxes if metric == "ciou" else draw_boxes
+    return *draw_sides(rng, most, "xyxy", True, draw), metric, draw_eps(rng)
+
+
+def draw_box_iou_backward(rng, most):
+    loss, aligned, by_second = (rng.random(3) < (0.25, 0.3, 0.5)).tolist()
+    fmt, metric = pick(rng, make.FORMATS), pick(rng, make.METRICS)
+    if loss:
+        fmt, metric, aligned = "xyxy", pick(rng, make.LOSSES), True
+    sides = draw_sides(rng, most, fmt, aligned, draw_tame_boxes)
+    shape = ask_oracle("box_iou", *sides, aligned=aligned).shape
+    gradient = draw_view(rng, torch.tensor(rng.normal(size=shape)).float())
+    return gradient, *sides, fmt, metric, aligned, draw_eps(rng), loss, by_second
+
+
+def draw_match_anchors(rng, most):
+    truths, anchors = (draw_boxes(rng, (draw_size(rng, n),), "xyxy") for n in (most // 4, most))
+    low, high = sorted(draw_threshold(rng) for _ in range(2))
+    return truths, anchors, high, low, bool(rng.random() < 0.7)
 
 
 def draw_nms(rng, most):
     count = pick(rng, (draw_size(rng, most), int(rng.integers(most))))
-    threshold, fmt = draw_threshold(rng), "xyxy"
-    if rng.random() < 0.3:
+    threshold, fmt, metric = draw_threshold(rng), "xyxy", pick(rng, ("iou", "iou", "ios", "diou"))
+    if rng.random() < 0.15:
+        # A threshold that no overlap ties with, as the oracle's overlaps round differently.
+        threshold, fmt, metric = rng.random(), pick(rng, make.ROTATED), pick(rng, ("iou", "ios"))
+        boxes = draw_tame_boxes(rng, (count // 4,), fmt)
+    elif rng.random() < 0.3:
         dtype = pick(rng, make.EXPONENTS)
         offset = pick(rng, (0, 1, -1)) * 10 ** rng.uniform(-4, 0) / torch.finfo(dtype).eps
         exponents = pick(rng, make.EXPONENTS[dtype])
@@ -67,13 +114,27 @@ def draw_nms(rng, most):
     else:
         fmt = pick(rng, make.FORMATS)
         boxes = draw_boxes(rng, (count,), fmt)
-    return boxes, draw_scores(rng, len(boxes)), threshold, draw_limit(rng, count), fmt
+    return boxes, draw_scores(rng, len(boxes)), threshold, draw_limit(rng, count), fmt, metric
+
+
+def draw_labels(rng, count):
+    return draw_view(rng, make.labels(rng, count, pick(rng, make.LABELS), pick(rng, make.INTEGERS)))
 
 
 def draw_batched_nms(rng, most):
     boxes, scores, *options = draw_nms(rng, most)
-    labels = make.labels(rng, len(boxes), pick(rng, make.LABELS), pick(rng, make.INTEGERS))
-    return boxes, scores, draw_view(rng, labels), *options
+    return boxes, scores, draw_labels(rng, len(boxes)), *options
+
+
+def draw_soft_nms(rng, most):
+    count, method = draw_size(rng, most // 2), pick(rng, ("linear", "gaussian"))
+    # Gaussian scores have a tolerance, so they must not be so close that it decides their order.
+    apart = make.scores(rng, count, dtype=torch.float64)
+    scores = draw_scores(rng, count) if method == "linear" else apart
+    floor = pick(rng, (0.001, 0.25, *(0.0, -0.3, -torch.inf) * (method == "linear")))
+    options = draw_threshold(rng), pick(rng, (0.5, 0.01, 30.0)), floor, method
+    labels = pick(rng, (None, draw_labels(rng, count)))
+    return draw_boxes(rng, (count,), "xyxy"), scores, *options, labels, draw_limit(rng, count)
 
 
 def draw_multiclass_nms(rng, most):
@@ -88,6 +149,10 @@ def draw_multiclass_nms(rng, most):
 
 DRAWS = {
     "box_iou": draw_box_iou,
+    "box_iou_loss": draw_box_iou_loss,
+    "box_iou_backward": draw_box_iou_backward,
+    "match_anchors": draw_match_anchors,
+    "soft_nms": draw_soft_nms,
     "nms": draw_nms,
     "batched_nms": draw_batched_nms,
     "multiclass_nms": draw_multiclass_nms,
@@ -124,13 +189,13 @@ def main(argv=None):
     runs = failures = 0
     for case in range(options.first, options.first + options.cases):
         op, args = draw_case(options.seed, case, options.boxes)
-        expected = getattr(reference, op)(*args)
+        expected = ask_oracle(op, *args)
         for backend in backends:
             if not backend.fits(op, *args):
                 continue
             runs += 1
             try:
-                assert_same(backend.run(op, *args), expected)
+                judge(backend.run(op, *args), expected, op, *args)
             except (AssertionError, RuntimeError, ValueError) as error:
                 failures += 1
                 print(f"case {case}, {backend.id}: {op}({', '.join(map(describe, args))})\n{error}")

@@ -9,6 +9,9 @@ FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
 INTEGERS = (*SIGNED, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 FORMATS = ("xyxy", "xywh", "cxcywh")
+ROTATED = ("cxcywhr", "xywhr", "xyxyxyxy")
+METRICS = ("iou", "ios", "iof", "giou", "diou", "ciou")
+ROTATED_METRICS, LOSSES = METRICS[:3], METRICS[3:]
 SPECIAL = (math.nan, -math.nan, math.inf, -math.inf, 0.0, -0.0, 3e38, -3e38, 1e-44, -1e-44)
 
 # Powers of two for x and y at which areas or coordinates turn denormal, underflow or overflow, or,
@@ -114,6 +117,29 @@ def boxes(rng, *shape, layout="clusters", dtype=torch.float32, fmt="xyxy"):
             "cxcywh": ((low + high) / 2, high - low),
         }
     return torch.tensor(np.concatenate(halves[fmt], 1)).to(dtype).reshape(*shape, 4)
+
+
+def in_rotated_format(cxcywhr, fmt):
+    """A float64 array of cxcywhr boxes as a tensor in any rotated format."""
+    centre, size, degrees = np.split(np.asarray(cxcywhr, float), (2, 4), -1)
+    turn = np.exp(-1j * np.radians(degrees))
+    offsets = size[..., :1] * [-0.5, 0.5, 0.5, -0.5] + 1j * size[..., 1:] * [-0.5, -0.5, 0.5, 0.5]
+    corners = (centre[..., :1] + 1j * centre[..., 1:] + offsets * turn).view(float)
+    parts = {
+        "cxcywhr": (centre, size, degrees),
+        "xywhr": (corners[..., :2], size, degrees),
+        "xyxyxyxy": (corners,),
+    }
+    return torch.tensor(np.concatenate(parts[fmt], -1))
+
+
+def rotated_boxes(rng, *shape, layout="clusters", dtype=torch.float32, fmt="cxcywhr"):
+    """`boxes`, each turned about its centre: a third by quarter turns, a third only a little."""
+    upright = boxes(rng, *shape, layout=layout, dtype=torch.float64, fmt="cxcywh").numpy()
+    shape = (*shape, 1)
+    angles = 90 * rng.integers(-4, 5, shape), rng.normal(30, 5, shape), rng.normal(0, 300, shape)
+    degrees = np.choose(rng.integers(3, size=shape), angles)
+    return in_rotated_format(np.concatenate((upright, degrees), -1), fmt).to(dtype)
 
 
 def planted_pairs(rng, pairs, threshold, dtype=torch.float32, offset=0.0, exponents=(0, 0)):
