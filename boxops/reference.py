@@ -114,10 +114,9 @@ def _ratio(top: Tensor, bottom: Tensor, wanted: Tensor | bool = True) -> Tensor:
 
 def _aspect_angle(boxes: Tensor) -> Tensor:
     """atan(width / height), with 0 for a point and a finite gradient for a height of 0."""
-    size = boxes[..., 2:] - boxes[..., :2]
-    size = torch.where(size[..., 1:] < 0, -size, size)
-    size = torch.where((size == 0).all(-1, keepdim=True), size.new_tensor([0, 1]), size)
-    return torch.atan2(size[..., 0], size[..., 1])
+    width, height = (boxes[..., 2:] - boxes[..., :2]).unbind(-1)
+    flat = width.sign() * torch.pi / 2 - torch.atan(_ratio(height, width))
+    return torch.where(height == 0, flat, torch.atan(_ratio(width, height)))
 
 
 def _overlap(

@@ -87,9 +87,11 @@ def judge(result, expected, op, *args, **keywords):
     """The oracle's bits, if it rounds as the kernels do; else near it, with the CPU's bits."""
     words = {value for value in (*args, *keywords.values()) if isinstance(value, str)}
     if op == "box_iou_backward":
-        largest = expected.abs().max().item() if expected.numel() else 0
-        assert_near(result, expected, 1e-12, scale=max(largest, 1))
-        if not args[5] and args[0].shape[-2 if args[8] else -1] > 64:
+        gradient, *_, aligned, _, _, by_second = args
+        assert result.shape == expected.shape
+        scale = expected.abs().amax(-1, keepdim=True).clamp(min=1)
+        assert_near(result / scale, expected / scale, 1e-12)
+        if not aligned and gradient.shape[-2 if by_second else -1] > 64:
             return  # torch adds up the runs of a longer sum, in each device's own order
     elif op == "soft_nms" and "linear" not in words:
         assert_near(result, expected, 1e-12, scale=1e-30)

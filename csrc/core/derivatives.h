@@ -42,6 +42,9 @@ BOXOPS_INLINE Box<V> intersection_gradient(const Box<V>& own, const Box<V>& othe
 // The gradient of a function of `enclosing_size`, given its derivatives by that width and height.
 template <class V>
 BOXOPS_INLINE Box<V> enclosing_gradient(const Box<V>& own, const Box<V>& other, Size<V> by) {
+  // Around two inverted boxes a side may be clamped at 0.
+  by.width = greater(own.x2, other.x2) < lesser(own.x1, other.x1) ? V{} : by.width;
+  by.height = greater(own.y2, other.y2) < lesser(own.y1, other.y1) ? V{} : by.height;
   return {-by.width * tie_share(other.x1, own.x1), -by.height * tie_share(other.y1, own.y1),
           by.width * tie_share(own.x2, other.x2), by.height * tie_share(own.y2, other.y2)};
 }

@@ -41,9 +41,10 @@ class SoftSuppressor {
       const Best best = best_of(bests_, divide_up(blocks_, kStep));
       if (best.score == kGone) break;
       problem_.kept[kept] = best.index;
-      problem_.scores.set(kept, best.score);
 
       const uint32_t slot = slot_of_[best.index], home = slot / (block_vectors_ * kStep);
+      // Not `best.score`, which may be another box's zero of the other sign.
+      problem_.scores.set(kept, T(entries_[slot / kStep].score[slot % kStep]));
       entries_[slot / kStep].score[slot % kStep] = kGone;
       const auto box = splat_lane<T>(boxes_[slot / kStep], slot % kStep);
       const Integer group = groups_[slot / kStep][slot % kStep];
