@@ -27,6 +27,25 @@ class Everything(torch.nn.Module):
         )
 
 
+class Family(torch.nn.Module):
+    def forward(self, boxes, scores, labels):
+        others = boxes.flip(0)
+        rotated = torch.cat((boxes, 90 * scores[:, None]), 1).detach()
+        return (
+            boxops.box_iou(boxes, others, metric="iof", aligned=True),
+            boxops.generalized_box_iou(boxes, others),
+            boxops.distance_box_iou(boxes, others, 0.5),
+            boxops.complete_box_iou(boxes, others),
+            boxops.generalized_box_iou_loss(boxes, others),
+            boxops.distance_box_iou_loss(boxes, others, "sum"),
+            boxops.complete_box_iou_loss(boxes, others, "mean", 0.5),
+            boxops.box_iou(rotated, rotated, "xywhr"),
+            boxops.nms(rotated, scores, 0.5, fmt="cxcywhr", metric="ios"),
+            boxops.match_anchors(boxes[::3], others, 0.7, 0.3, True),
+            boxops.soft_nms(boxes, scores, idxs=labels),
+        )
+
+
 def scene(count, dtype=torch.float32):
     rng = make.seeded(count)
     return make.boxes(rng, count, dtype=dtype), make.scores(rng, count), make.labels(rng, count)
@@ -41,6 +60,11 @@ def test_the_functions_pass_their_arguments_on():
         ("box_iou", boxes, boxes[:7], "xywh"),
         ("nms", boxes, scores, 0.6, 10, "cxcywh"),
         ("batched_nms", boxes, scores, labels, 0.6, 10, "cxcywh"),
+        ("box_iou", boxes, boxes.flip(0), "xywh", "diou", True, 0.5),
+        ("nms", boxes, scores, 0.6, None, "xyxy", "ios"),
+        ("batched_nms", boxes, scores, labels, 0.6, None, "xyxy", "ios"),
+        ("soft_nms", boxes, scores, 0.6, 0.5, 0.4, "linear", labels, 90),
+        ("match_anchors", boxes[:20] + 9, boxes, 0.7, 0.3, True),
     ):
         function = getattr(boxops, name)
         assert_same(function(*args), getattr(reference, name)(*args))
@@ -52,6 +76,24 @@ def test_other_box_counts(how):
     module = COMPILERS[how](Everything())
     for count in (9, 0, 1, 300, 40):
         assert_same(module(*scene(count)), Everything()(*scene(count)))
+
+
+def with_gradient(module, boxes, scores, labels):
+    boxes = boxes.clone().requires_grad_()
+    results = module(boxes, scores, labels)
+    total = sum(result.sum() for result in results[:7])
+    return results, torch.autograd.grad(total, boxes)
+
+
+@pytest.mark.parametrize("how", [*COMPILERS, "compile"])
+def test_the_overlap_family_and_its_gradients(how):
+    if how == "compile":
+        module = torch.compile(Family(), backend="aot_eager", fullgraph=True, dynamic=True)
+    else:
+        module = COMPILERS[how](Family())
+    for count in (40, 70) if how == "compile" else (9, 0, 1, 70):
+        expected = with_gradient(Family(), *scene(count))
+        torch.testing.assert_close(with_gradient(module, *scene(count)), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.int16], ids=str)
@@ -101,6 +143,16 @@ def test_opcheck(device):
     torch.library.opcheck(ops.box_iou, (boxes.view(3, 1, 4, 4), boxes.view(2, 6, 4), "xywh"))
     torch.library.opcheck(ops.nms, (boxes, scores, 0.5, 3, "cxcywh"))
     torch.library.opcheck(ops.batched_nms, (boxes, scores, labels, 0.5))
+    torch.library.opcheck(ops.soft_nms, (boxes, scores.double()), {"idxs": labels})
+    torch.library.opcheck(ops.match_anchors, (boxes[:3].double(), boxes, 0.7, 0.3, True))
+    torch.library.opcheck(ops.box_iou_no_grad, (boxes.view(6, 8), boxes.view(6, 8), "xyxyxyxy"))
+
+    first, second = boxes.view(2, 6, 4).clone(), boxes[3:9].double()
+    options = ("xyxy", "giou", False, 0.0, False, True)
+    torch.library.opcheck(ops.box_iou_backward, (scores.view(2, 6, 1), first, second[:1], *options))
+    sides = first.requires_grad_(), second.requires_grad_()
+    torch.library.opcheck(ops.box_iou, (*sides, "xywh", "ios", True))
+    torch.library.opcheck(ops.box_iou_loss, (*sides, "ciou"))
 
 
 @pytest.mark.parametrize("first", [*make.FLOATS, torch.int64], ids=str)

@@ -9,6 +9,21 @@ from torch import zeros
 
 GOOD = {
     "box_iou": {"boxes1": zeros(2, 3, 4), "boxes2": zeros(2, 5, 4), "fmt": "xyxy"},
+    "box_iou_loss": {"boxes1": zeros(2, 3, 4), "boxes2": zeros(2, 3, 4), "metric": "giou"},
+    "box_iou_backward": {
+        "gradient": zeros(2, 3, 5),
+        "boxes1": zeros(2, 3, 4),
+        "boxes2": zeros(2, 5, 4),
+        **{"fmt": "xyxy", "metric": "iou", "aligned": False, "eps": 0.0},
+        **{"loss": False, "by_second": False},
+    },
+    "match_anchors": {
+        "truths": zeros(2, 4),
+        "anchors": zeros(3, 4),
+        "high_threshold": 0.5,
+        "low_threshold": 0.5,
+    },
+    "soft_nms": {"boxes": zeros(3, 4), "scores": zeros(3), "iou_threshold": 0.5, "sigma": 0.5},
     "nms": {"boxes": zeros(3, 4), "scores": zeros(3), "iou_threshold": 0.5},
     "batched_nms": {
         "boxes": zeros(3, 4),
@@ -24,7 +39,9 @@ GOOD = {
     },
 }
 NMS = ("nms", "batched_nms")
-ALL_NMS = (*NMS, "multiclass_nms")
+ALL_NMS = (*NMS, "multiclass_nms", "soft_nms")
+PAIRS = ("box_iou", "box_iou_loss", "box_iou_backward")
+NOT_FRACTIONS = [-0.1, -1e-300, 1 + 2**-52, 50, math.inf, math.nan]
 
 
 def call(backend, op, **changes):
@@ -41,11 +58,15 @@ def refused(name, accepted, got):
 @pytest.mark.parametrize(
     "ops, name, accepted, shapes",
     [
-        (["box_iou"], "boxes1", "[..., N, 4]", [[], [4], [0], [3, 5], [0, 3], [1] * 10 + [4]]),
+        (PAIRS, "boxes1", "[..., N, 4]", [[], [4], [0], [3, 5], [0, 3], [1] * 10 + [4]]),
         (["box_iou"], "boxes2", "[..., M, 4]", [[], [4], [4, 3], [2, 5, 0]]),
         (["box_iou"], "boxes2", "broadcast", [[3, 5, 4], [0, 5, 4], [2, 3, 5, 4]]),
-        (NMS, "boxes", "[N, 4]", [[], [4], [0], [3, 5], [4, 3], [1, 3, 4]]),
-        (NMS, "scores", "[3]", [[], [0], [2], [4], [3, 1], [1, 3]]),
+        (["box_iou_loss"], "boxes2", "aligned", [[2, 2, 4], [0, 4], [4, 4]]),
+        (["box_iou_backward"], "gradient", "[2, 3, 5]", [[], [3, 5], [2, 5, 3], [1, 2, 3, 5]]),
+        (["match_anchors"], "truths", "[N, 4]", [[], [4], [0], [2, 5], [1, 2, 4]]),
+        (["match_anchors"], "anchors", "[A, 4]", [[], [4], [0], [3, 5], [1, 3, 4]]),
+        ([*NMS, "soft_nms"], "boxes", "[N, 4]", [[], [4], [0], [3, 5], [4, 3], [1, 3, 4]]),
+        ([*NMS, "soft_nms"], "scores", "[3]", [[], [0], [2], [4], [3, 1], [1, 3]]),
         (["batched_nms"], "idxs", "[3]", [[], [0], [2], [4], [3, 1]]),
         (["multiclass_nms"], "boxes", "[B, N, C, 4]", [[], [3, 4], [2, 3, 5], [2, 3, 5, 1, 4]]),
         (
@@ -72,6 +93,7 @@ def test_boxes_and_scores_with_different_classes(backend):
 def test_dtypes(backend, op):
     never = {torch.bool: "Bool", torch.complex64: "ComplexFloat", torch.float8_e5m2: "Float8_e5m2"}
     also = {"scores": {torch.int64: "Long"}, "idxs": {torch.float32: "Float"}}
+    also["gradient"] = also["scores"]
     for name, good in GOOD[op].items():
         if torch.is_tensor(good):
             for dtype, spelled in (never | also.get(name, {})).items():
@@ -82,11 +104,21 @@ def test_dtypes(backend, op):
 @pytest.mark.parametrize(
     "ops, name, accepted, values",
     [
-        (GOOD, "fmt", "'xyxy', 'xywh'", ["", "XYXY", "xyxy ", "yxyx"]),
-        (ALL_NMS, "iou_threshold", "[0, 1]", [-0.1, -1e-300, 1 + 2**-52, 50, math.inf, math.nan]),
+        (["box_iou", *NMS], "fmt", "'xywhr' or 'xyxyxyxy'", ["", "XYXY", "xyxy ", "yxyx"]),
+        (["multiclass_nms"], "fmt", "'xyxy', 'xywh' or 'cxcywh'", ["", "cxcywhr", "xyxyxyxy"]),
+        (["box_iou"], "metric", "'iof', 'giou' or 'ciou'", ["", "IoU", "eiou"]),
+        (["box_iou_loss"], "metric", "'giou', 'diou' or 'ciou'", ["", "iou"]),
+        (NMS, "metric", "'iou', 'ios' or 'diou'", ["", "iof", "giou", "ciou"]),
+        (PAIRS, "eps", "finite and 0 or more", [-1e-300, math.inf, math.nan]),
+        (["match_anchors"], "high_threshold", "[0, 1]", NOT_FRACTIONS),
+        (["match_anchors"], "low_threshold", "[0, 1]", NOT_FRACTIONS),
+        (["match_anchors"], "low_threshold", "at most high_threshold, 0.5", [0.6]),
+        (["soft_nms"], "sigma", "above 0", [0, -1, math.nan]),
+        (["soft_nms"], "method", "'gaussian' or 'linear'", ["", "hard"]),
+        (ALL_NMS, "iou_threshold", "[0, 1]", NOT_FRACTIONS),
         (ALL_NMS, "max_output", "0 or more", [-1, -(2**63)]),
         (["multiclass_nms"], "max_candidates", "0 or more", [-1, -(2**63)]),
-        (["multiclass_nms"], "score_threshold", "a number", [math.nan]),
+        (["multiclass_nms", "soft_nms"], "score_threshold", "a number", [math.nan]),
     ],
 )
 def test_values(backend, ops, name, accepted, values):
@@ -96,9 +128,32 @@ def test_values(backend, ops, name, accepted, values):
                 call(backend, op, **{name: value})
 
 
+@pytest.mark.parametrize("fmt, numbers", [("cxcywhr", 5), ("xywhr", 5), ("xyxyxyxy", 8)])
+def test_rotated_boxes(backend, fmt, numbers):
+    boxes = zeros(3, numbers)
+    with refused("boxes2", f"[..., M, {numbers}]", [2, 5, 4]):
+        call(backend, "box_iou", boxes1=boxes, fmt=fmt)
+    for metric in ("giou", "diou", "ciou"):
+        with refused("metric", "'iou', 'ios' or 'iof' for rotated boxes", metric):
+            backend.run("box_iou", boxes, boxes, fmt, metric)
+    with refused("fmt", "axis-aligned", fmt):
+        call(backend, "box_iou_backward", boxes1=boxes, boxes2=boxes, fmt=fmt)
+    for op in NMS:
+        with refused("boxes", f"[N, {numbers}]", [3, 4]):
+            call(backend, op, fmt=fmt)
+        with refused("metric", "'iou' or 'ios' for rotated boxes", "diou"):
+            call(backend, op, boxes=boxes, fmt=fmt, metric="diou")
+
+
+def test_soft_nms_labels(backend):
+    for labels, accepted, got in ((zeros(3), "integer", "Float"), (zeros(2).long(), "[3]", [2])):
+        with refused("idxs", accepted, got):
+            backend.run("soft_nms", zeros(3, 4), zeros(3), 0.3, 0.5, 0.0, "linear", labels)
+
+
 @pytest.mark.parametrize("op", GOOD)
 def test_python_types(backend, op):
-    for name in GOOD[op]:
+    for name in (name for name, good in GOOD[op].items() if not isinstance(good, bool)):
         with pytest.raises(RuntimeError, match=f"argument '{name}'.* 'list'"):
             getattr(backend.ops, op)(**GOOD[op] | {name: [1]})
 
@@ -114,6 +169,10 @@ def test_too_many_candidates(backend):
     one = backend.move(zeros(1))
     with refused("boxes", "at most 2147483647", 2**31):
         backend.ops.nms(one.expand(2**31, 4), one.expand(2**31), 0.5)
+    with refused("boxes", "at most 2147483647", 2**31):
+        backend.ops.soft_nms(one.expand(2**31, 4), one.expand(2**31))
+    with refused("truths", "at most 2147483647", 2**31):
+        backend.ops.match_anchors(one.expand(2**31, 4), one.expand(1, 4), 0.5, 0.5)
     with refused("scores", "at most 2147483647", 2**32):
         backend.ops.multiclass_nms(one.expand(1, 2**16, 4), one.expand(1, 2**16, 2**16), 0.1, 0.5)
 
@@ -131,5 +190,7 @@ def test_a_result_too_large_to_address(backend):
 def test_cuda_and_cpu_tensors_do_not_mix(op):
     for name, good in GOOD[op].items():
         if torch.is_tensor(good):
-            with pytest.raises(ValueError, match=r"must be on the device of boxes.*cuda:0"):
+            with pytest.raises(
+                ValueError, match=r"must be on the device of (boxes|truths).*cuda:0"
+            ):
                 getattr(torch.ops.boxops, op)(**GOOD[op] | {name: good.cuda()})

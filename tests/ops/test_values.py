@@ -49,6 +49,62 @@ def test_iou(backend, first, second, iou):
     assert_same(backend.run("box_iou", floats([second]), floats([first])), floats([[iou]]))
 
 
+@pytest.mark.parametrize(
+    "first, second, overlaps",
+    [
+        # In the order of make.METRICS. In the first, v is 0.16783 and alpha 0.18285.
+        ([0, 0, 4, 2], [3, 0, 4, 2], [1 / 4, 1, 1 / 4, 1 / 4, 11 / 80, 0.106813]),
+        ([0, 0, 1, 1], [2, 2, 3, 3], [0, 0, 0, -7 / 9, -4 / 9, -4 / 9]),
+        ([5, 5, 5, 5], [5, 5, 5, 5], [0] * 6),
+        ([0, 0, 1, NAN], [5, 5, 6, 6], [NAN] * 6),
+    ],
+)
+def test_metrics(backend, first, second, overlaps):
+    pair = floats([first]), floats([second])
+    got = [backend.run("box_iou", *pair, "xyxy", metric, False, 0.0) for metric in make.METRICS]
+    assert torch.cat(got).flatten().tolist() == pytest.approx(overlaps, abs=1e-6, nan_ok=True)
+
+
+def test_a_rotated_sliver_covers_next_to_nothing(backend):
+    boxes = floats([[130, 400, 1e-5, 2000, 45], [150, 430, 300, 310, 10]])
+    iou = backend.run("box_iou", boxes, boxes, "cxcywhr")
+    assert 0 < iou[0, 1] < 1e-6 and 0 < iou[1, 0] < 1e-6
+
+
+def test_angles_are_counter_clockwise_degrees(backend):
+    upwards, above = floats([[0, 0, 4, 1, 90]]), floats([[0, -4, 1, 2, 0]])
+    assert backend.run("box_iou", upwards, above, "xywhr").item() == pytest.approx(0.5)
+    square, diamond = floats([[0, 0, 2, 2, 0]]), floats([[0, 0, 2, 2, 45]])
+    assert backend.run("box_iou", square, diamond, "cxcywhr").item() == pytest.approx(0.5**0.5)
+
+
+@pytest.mark.parametrize(
+    "options, kept, scores",
+    [
+        ({}, [0, 2, 1], [0.9, 0.5, 0.8 * math.exp(-0.5)]),
+        ({"sigma": 1.0}, [0, 1, 2], [0.9, 0.8 * math.exp(-0.25), 0.5]),
+        ({"method": "linear"}, [0, 2, 1], [0.9, 0.5, 0.4]),
+        ({"method": "linear", "iou_threshold": 0.5}, [0, 1, 2], [0.9, 0.8, 0.5]),
+        ({"method": "linear", "score_threshold": 0.4}, [0, 2], [0.9, 0.5]),
+    ],
+    ids=str,
+)
+def test_soft_nms(backend, options, kept, scores):
+    boxes = floats([[0, 0, 10, 10], [0, 0, 10, 5], [20, 20, 30, 30], [40, 40, 50, 50]])
+    got = backend.run("soft_nms", boxes, tensor([0.9, 0.8, 0.5, NAN]), **options)
+    assert (got[0].tolist(), got[1].tolist()) == (kept, pytest.approx(scores))
+
+
+def test_match_anchors(backend):
+    truths = floats([[90, 90, 99, 99], [0, 0, 10, 10], [20, 0, 30, 10]])
+    anchors = floats([[0, 0, 10, 8], [0, 0, 10, 5], [20, 0, 30, 1], [50, 50, 60, 60]])
+    for lenient, matches in ((False, [1, -2, -1, -1]), (True, [1, -2, 2, -1])):
+        got = backend.run("match_anchors", truths, anchors, 0.7, 0.3, lenient)
+        assert_same(got, (tensor(matches), floats([0.8, 0.5, 0.1, 0])))
+    got = backend.run("match_anchors", truths[:0], anchors, 0.0, 0.0, True)
+    assert_same(got, (tensor([-1] * 4), torch.zeros(4)))
+
+
 def test_iou_in_other_formats(backend):
     for fmt, rows in (
         ("xywh", [[20, 30, 20, 20], [30, 40, 20, 20]]),

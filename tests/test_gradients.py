@@ -1,0 +1,124 @@
+"""Autograd through the public functions. The kernels' own cases are in ops/test_backward.py."""
+
+from functools import partial
+
+import pytest
+import torch
+
+import boxops
+from boxops import reference
+from tests import generators as make
+from tests.backends import assert_same
+
+pytestmark = pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+
+
+def leaves(device, *shapes, dtype=torch.float64, fmt="xyxy"):
+    """Boxes around one object, so that all of them overlap."""
+    rng = make.seeded(0)
+    one = make.boxes(rng, 1, dtype=torch.float64, fmt=fmt)
+    sides = (one + 4 * make.scores(rng, *shape, 4) for shape in shapes)
+    return [side.to(device, dtype).requires_grad_() for side in sides]
+
+
+def gradients(function, *sides):
+    result = function(*sides)
+    weights = make.scores(make.seeded(1), *result.shape).to(result)
+    return torch.autograd.grad(result, [side for side in sides if side.requires_grad], weights)
+
+
+@pytest.mark.parametrize("metric", [metric for metric in make.METRICS if metric != "ciou"])
+@pytest.mark.parametrize("fmt, aligned", [("xyxy", False), ("xywh", True), ("cxcywh", False)])
+def test_gradcheck(device, metric, fmt, aligned):
+    function = partial(boxops.box_iou, fmt=fmt, metric=metric, aligned=aligned)
+    assert torch.autograd.gradcheck(function, leaves(device, (2, 3), (3,), fmt=fmt))
+
+
+@pytest.mark.parametrize("loss", [boxops.generalized_box_iou_loss, boxops.distance_box_iou_loss])
+def test_gradcheck_of_losses(device, loss):
+    assert torch.autograd.gradcheck(partial(loss, eps=50.0), leaves(device, (4,), (4,)))
+
+
+def test_gradcheck_of_ciou_with_alpha_frozen(device):
+    def v(*sides):
+        first, second = (torch.atan2(*(b[:, 2:] - b[:, :2]).unbind(1)) for b in sides)
+        return (2 / torch.pi * (first[:, None] - second)) ** 2
+
+    def alpha(*sides):
+        return (v(*sides) / (1 - boxops.box_iou(*sides) + v(*sides) + 1e-7)).detach()
+
+    sides = leaves(device, (3,), (4,))
+    frozen = alpha(*sides)
+
+    def ciou(*sides):
+        """The added term is 0 at `sides` and so is its gradient; nearby it undoes alpha's change."""
+        return boxops.complete_box_iou(*sides) + (alpha(*sides) - frozen) * v(*sides)
+
+    assert torch.autograd.gradcheck(ciou, sides, atol=1e-8, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "shape1, shape2, aligned",
+    [
+        *(((2, 1, 5), (3, 7), False), ((3,), (5000,), False), ((0,), (4,), False)),
+        *(((2, 0), (2, 3), False), ((2, 1), (7,), True), ((0,), (1,), True)),
+    ],
+    ids=str,
+)
+def test_broadcasts_are_summed(device, shape1, shape2, aligned):
+    sides = leaves(device, shape1, shape2)
+    ours, theirs = (partial(m.box_iou, metric="ciou", aligned=aligned) for m in (boxops, reference))
+    torch.testing.assert_close(gradients(ours, *sides), gradients(theirs, *sides))
+    assert_same(gradients(ours, *sides), gradients(ours, *sides))
+
+
+@pytest.mark.parametrize("first", make.FLOATS, ids=str)
+def test_each_side_gets_its_own_dtype(device, first):
+    for second in (*make.FLOATS, torch.int32):
+        one, other = leaves(device, (5,), (5,), dtype=first)
+        other = other.detach().to(second).requires_grad_(second.is_floating_point)
+        ours = gradients(boxops.generalized_box_iou_loss, one, other)
+        theirs = gradients(partial(reference.box_iou_loss, metric="giou"), one, other)
+        torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("function", [boxops.box_iou, boxops.complete_box_iou_loss])
+def test_one_side_only(device, function, side):
+    sides = leaves(device, (5,), (5,))
+    both = gradients(function, *sides)
+    sides[1 - side].requires_grad_(False)
+    assert_same(gradients(function, *sides), (both[side],))
+
+
+@pytest.mark.parametrize("function", [boxops.box_iou, boxops.distance_box_iou_loss])
+def test_a_second_derivative_is_refused(device, function):
+    first, second = leaves(device, (2,), (2,))
+    (gradient,) = torch.autograd.grad(function(first, second).sum(), first, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        (gradient.square().sum() + first.sum()).backward()
+
+
+@pytest.mark.filterwarnings(r"ignore:`torch\.jit\.")
+@pytest.mark.parametrize("function", [boxops.box_iou, boxops.distance_box_iou_loss])
+def test_a_forward_derivative_is_refused(device, function):
+    first, second = (side.detach() for side in leaves(device, (2,), (2,)))
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="forward"):
+        function(torch.autograd.forward_ad.make_dual(first, torch.ones_like(first)), second)
+
+
+@pytest.mark.parametrize("fmt", make.ROTATED)
+def test_a_rotated_gradient_is_refused(device, fmt):
+    boxes = make.rotated_boxes(make.seeded(2), 5, fmt=fmt).to(device)
+    expected = boxops.box_iou(boxes, boxes, fmt)
+    boxes.requires_grad_()
+    with pytest.raises(NotImplementedError, match=f"no gradient for rotated boxes.*{fmt}"):
+        boxops.box_iou(boxes.detach(), boxes, fmt)
+    with torch.no_grad():
+        assert_same(boxops.box_iou(boxes, boxes, fmt), expected)
+
+
+def test_matched_ious_and_decayed_scores_have_no_gradient(device):
+    (boxes,) = leaves(device, (5,))
+    assert not boxops.match_anchors(boxes, boxes, 0.5, 0.5)[1].requires_grad
+    assert not boxops.soft_nms(boxes, boxes[:, 2].abs())[1].requires_grad
