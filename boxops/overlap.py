@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from boxops import _native  # noqa: F401
+from boxops.detections import has_tangent
 
 _box_iou_no_grad = torch.ops.boxops.box_iou_no_grad.default
 
@@ -31,10 +32,16 @@ def box_iou(
         `[..., N, M]`, or `[..., N]` if `aligned`: float64 if an input is, else float32.
         Differentiable for axis-aligned boxes.
     """
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+    if not torch.jit.is_scripting():
+        _refuse_tangents(boxes1, boxes2)
         if not (_is_recorded() or boxes1.requires_grad or boxes2.requires_grad):
             return _box_iou_no_grad(boxes1, boxes2, fmt, metric, aligned, eps)
     return torch.ops.boxops.box_iou(boxes1, boxes2, fmt, metric, aligned, eps)
+
+
+def _refuse_tangents(boxes1: Tensor, boxes2: Tensor) -> None:
+    if has_tangent(boxes1) or has_tangent(boxes2):  # the ops would drop it silently
+        raise NotImplementedError("boxops' overlaps have no forward-mode gradient; use backward()")
 
 
 def _is_recorded() -> bool:
@@ -60,6 +67,8 @@ def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = 1e-7) -> Tenso
 def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: float) -> Tensor:
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got '{reduction}'")
+    if not torch.jit.is_scripting():
+        _refuse_tangents(boxes1, boxes2)
     losses = torch.ops.boxops.box_iou_loss(
         boxes1[None] if boxes1.dim() == 1 else boxes1,
         boxes2[None] if boxes2.dim() == 1 else boxes2,

@@ -51,7 +51,7 @@ def test_gradcheck_of_ciou_with_alpha_frozen(device):
     frozen = alpha(*sides)
 
     def ciou(*sides):
-        """The added term is 0 at `sides` and so is its gradient; nearby it undoes alpha's change."""
+        """The added term and its gradient are 0 at `sides`. Nearby it holds alpha still."""
         return boxops.complete_box_iou(*sides) + (alpha(*sides) - frozen) * v(*sides)
 
     assert torch.autograd.gradcheck(ciou, sides, atol=1e-8, rtol=1e-5)
@@ -103,8 +103,8 @@ def test_a_second_derivative_is_refused(device, function):
 @pytest.mark.parametrize("function", [boxops.box_iou, boxops.distance_box_iou_loss])
 def test_a_forward_derivative_is_refused(device, function):
     first, second = (side.detach() for side in leaves(device, (2,), (2,)))
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="forward"):
-        function(torch.autograd.forward_ad.make_dual(first, torch.ones_like(first)), second)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(partial(function, first), (second,), (second,))
 
 
 @pytest.mark.parametrize("fmt", make.ROTATED)
