@@ -54,21 +54,18 @@ template <class V>
 BOXOPS_INLINE V polygon_intersection(const Quadrilateral<V>& first,
                                      const Quadrilateral<V>& second) {
   Edges<V> a{first}, b{second};
-  V sum{}, scale{};
+  V sum{};
 #if defined(__CUDA_ARCH__)
 #pragma unroll 1  // or it runs out of registers
 #else
   BOXOPS_UNROLL
 #endif
   for (int pair = 0; pair < 16; ++pair) {
-    const V term = twice_area_between(a, b);
-    sum -= a.sign() * b.sign() * term;
-    scale += term;
+    sum -= a.sign() * b.sign() * twice_area_between(a, b);
     b.advance();
     if (pair % 4 == 3) a.advance();
   }
-  // For polygons that are apart the terms cancel, but only to within their rounding.
-  return sum > scale * 1e-14 ? sum * 0.25 : V{};
+  return sum * 0.25;
 }
 
 // A geometry, as `Upright` describes.
@@ -140,7 +137,12 @@ struct Rotated {
   static BOXOPS_INLINE V shared(const Measured<V>& a, const Measured<V>& b) {
     const V bound = shared_at_most(a, b);
     if (!any(bound > 0)) return V{};
-    return lesser(polygon_intersection(a.corners, b.corners), bound);
+    // For polygons that are apart the terms cancel, but only to within their rounding. A gap is
+    // rounded relative to the polygons' heights, however small it is itself.
+    const V heights = (a.box.y2 - a.box.y1) + (b.box.y2 - b.box.y1);
+    const V rounding = positive_part(intersection_size(a.box, b.box).width) * heights * 4e-15;
+    const V area = polygon_intersection(a.corners, b.corners);
+    return area > rounding ? lesser(area, bound) : V{};
   }
 };
 

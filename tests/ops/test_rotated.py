@@ -207,6 +207,15 @@ def test_boxes_that_touch_or_are_near_all_stay_at_threshold_0(backend):
             )
 
 
+def test_corners_that_nearly_meet_overlap_nothing(backend):
+    """The two lie on either side of y = -x, and their bounding boxes overlap."""
+    rng = make.seeded(6)
+    boxes = rng.uniform([0, 0, 5, 5, -40], [0, 0, 200, 200, 40], (2, 600, 5))
+    boxes[1, :, 4] += 180
+    boxes[1, :, :2] = 10 ** rng.uniform(-4, 0, (600, 1)) * [1, -1.1]
+    assert not backend.check("box_iou", *torch.tensor(boxes), "xywhr", "iou", True).any()
+
+
 @cache
 def capture(folder):
     """The images with the fewest, the median and the most boxes."""
