@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -19,23 +20,24 @@ PYTHON = [sys.executable, "-m"]
 Command = list[object]
 
 
-def run_step(name: str, commands: list[Command]) -> tuple[bool, str]:
-    """Runs the commands until one fails. Returns whether none did, and all that they printed."""
-    started, output, passed = time.monotonic(), "", True
-    for command in commands:
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=ROOT,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
+def run_step(name: str, commands: list[Command], seconds: int, **variables: str) -> bool:
+    """Runs the commands until one fails or is out of time. Returns whether none did."""
+    started, log = time.monotonic(), BUILD / f"{name}.log"
+    with log.open("w") as output:
+        passed = all(
+            subprocess.call(
+                ["timeout", "--verbose", "--kill-after=5", str(seconds), *map(str, command)],
+                cwd=ROOT,
+                env={**os.environ, "PYTHONUNBUFFERED": "1", **variables},
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+            == 0
+            for command in commands
         )
-        output += done.stdout
-        if not (passed := done.returncode == 0):
-            break
     verdict = f"== {name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - started:.0f} s"
-    print(verdict, *output.splitlines()[-3 if passed else -40 :], sep="\n", flush=True)
-    return passed, f"{verdict}\n{output}\n"
+    print(verdict, *log.read_text().splitlines()[-3 if passed else -30 :], sep="\n", flush=True)
+    return passed
 
 
 def build_commands() -> list[Command]:
@@ -47,20 +49,32 @@ def build_commands() -> list[Command]:
     ]
 
 
-def checks(rehearsal: bool) -> dict[str, Command]:
+def run_checks(rehearsal: bool) -> list[bool]:
+    """Side by side, since they spend most of their time on the CPU."""
     tests = ["tests/ops", "tests/test_cuda.py", "tests/test_torchscript.py"]
     chosen = "harness and values" if rehearsal else "cuda and not harness"
-    steps: dict[str, Command] = {"tests": [*PYTHON, "pytest", "-q", *tests, "-k", chosen]}
-    fuzz = [*PYTHON, "tests.fuzz", "--cases", 5 if rehearsal else 120, "--boxes", 6000]
-    if rehearsal:
-        return steps | {"fuzzer": fuzz}
+    pytest: Command = [*PYTHON, "pytest", "-q", "--durations=5", "-k", chosen]
+    steps = [
+        partial(run_step, Path(path).stem, [[*pytest, path]], 180, OMP_NUM_THREADS="2")
+        for path in tests[: 1 if rehearsal else None]
+    ]
+    tour: Command = [*PYTHON, "tests.tour", "cpu" if rehearsal else "cuda"]
     for tool in ("memcheck", "racecheck"):
+        checker = [sanitizer(), "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=boxops"]
+        command = tour if rehearsal else [*checker, *tour]
         # Without torch's cache each tensor is an allocation of its own, whose ends memcheck sees.
-        steps[tool] = [
-            *("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sanitizer(), "--tool", tool),
-            *("--error-exitcode", 1, "--kernel-name", "kns=boxops", *fuzz, "--device", "cuda"),
-        ]
-    return steps
+        steps.append(
+            partial(
+                run_step,
+                tool,
+                [command],
+                120,
+                PYTORCH_NO_CUDA_MEMORY_CACHING="1",
+                OMP_NUM_THREADS="2",
+            )
+        )
+    with ThreadPoolExecutor(len(steps)) as pool:
+        return list(pool.map(lambda step: step(), steps))
 
 
 def sanitizer() -> str:
@@ -79,14 +93,15 @@ def main() -> int:
     benchmark += ["--gpu-rows", "--quick"] if options.rehearse else ["--device", "cuda"]
     benchmark += ["--captures", options.captures.resolve()] if options.captures else []
 
-    results = [run_step("build", build_commands())]
-    if results[0][0]:
-        with ThreadPoolExecutor(1 if options.rehearse else None) as pool:
-            steps = checks(options.rehearse)
-            results += pool.map(lambda name: run_step(name, [steps[name]]), steps)
-        results.append(run_step("benchmark", [benchmark]))  # with the GPU to itself
-    (options.out / "check.log").write_text("".join(output for _, output in results))
-    return 0 if all(passed for passed, _ in results) else 1
+    BUILD.mkdir(parents=True, exist_ok=True)
+    for log in BUILD.glob("*.log"):
+        log.unlink()
+    passed = run_step("build", build_commands(), 600)
+    if passed:
+        passed = all([*run_checks(options.rehearse), run_step("benchmark", [benchmark], 240)])
+    logs = (f"== {log.stem}\n{log.read_text()}" for log in sorted(BUILD.glob("*.log")))
+    (options.out / "check.log").write_text("".join(logs))
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

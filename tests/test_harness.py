@@ -6,8 +6,7 @@ import os
 import pytest
 import torch
 
-from tests import generators as make
-from tests import harness
+from tests import harness, tour
 from tests.backends import assert_same
 from tests.building import ROOT
 
@@ -44,22 +43,7 @@ def test_it_refuses(fault, message):
 
 @pytest.fixture(scope="module")
 def calls():
-    """Calls that pass every barrier, with the CPU's answers."""
-    rng = make.seeded(0)
-    boxes, scores = make.boxes(rng, 900), make.scores(rng, 900)
-    calls = [
-        (
-            "box_iou",
-            make.boxes(rng, 7, 30, layout="lattice"),
-            make.boxes(rng, 7, 200, layout="lattice"),
-        ),
-        ("match_anchors", boxes[:200], boxes[200:], 0.7, 0.3, True),
-        ("soft_nms", boxes[:100], scores[:100]),
-        ("nms", boxes[:250], scores[:250], 0.5),
-        ("nms", boxes, scores, 0.5),
-        ("multiclass_nms", boxes[None], make.scores(rng, 1, 900, 2), 0.1, 0.5, 900, True),
-    ]
-    return [(op, args, getattr(torch.ops.boxops, op)(*args)) for op, *args in calls]
+    return tour.calls_with_answers(128)
 
 
 def check(calls, barrier):

@@ -14,6 +14,8 @@
 #define BOXOPS_INLINE inline __attribute__((always_inline))
 #endif
 
+#define BOXOPS_LAMBDA __attribute__((always_inline))
+
 // Unrolls the next loop, so that the arrays it indexes can live in registers.
 #if defined(__CUDA_ARCH__) || defined(__clang__)
 #define BOXOPS_UNROLL _Pragma("unroll")
@@ -73,10 +75,30 @@ BOXOPS_INLINE V greater(V a, V b) {
   return a > b ? a : b;
 }
 
-// `x` if it is positive, else +0 (for NaN too).
+// The same, for where it does not matter which is returned when one is NaN. A GPU has one
+// instruction for these.
+template <class V>
+BOXOPS_INLINE V lesser_number(V a, V b) {
+#if defined(__CUDA_ARCH__)
+  return fmin(a, b);
+#else
+  return lesser(a, b);
+#endif
+}
+
+template <class V>
+BOXOPS_INLINE V greater_number(V a, V b) {
+#if defined(__CUDA_ARCH__)
+  return fmax(a, b);
+#else
+  return greater(a, b);
+#endif
+}
+
+// `x` if it is positive, else +0. Both forms of the maximum give that for NaN and -0 too.
 template <class V>
 BOXOPS_INLINE V positive_part(V x) {
-  return greater(x, V{});
+  return greater_number(x, V{});
 }
 
 template <class V>

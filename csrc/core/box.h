@@ -36,7 +36,7 @@ struct Numbers {
 template <class T, int kCount>
 BOXOPS_INLINE Numbers<T, kCount> load_numbers(const BoxView& view, int64_t offset) {
   const int64_t stride = view.coordinate_stride;
-  const auto widen = [=](const auto* values) __attribute__((always_inline)) {
+  const auto widen = [=](const auto* values) BOXOPS_LAMBDA {
     Numbers<T, kCount> numbers;
     for (int i = 0; i < kCount; ++i) numbers.at[i] = T(values[offset + i * stride]);
     return numbers;

@@ -15,10 +15,12 @@ struct Size {
   V width, height;
 };
 
-// Negative for boxes that are apart.
+// Negative for boxes that are apart. With a NaN coordinate, here and below, it is the box's area
+// that makes the metric NaN.
 template <class V>
 BOXOPS_INLINE Size<V> intersection_size(const Box<V>& a, const Box<V>& b) {
-  return {lesser(a.x2, b.x2) - greater(a.x1, b.x1), lesser(a.y2, b.y2) - greater(a.y1, b.y1)};
+  return {lesser_number(a.x2, b.x2) - greater_number(a.x1, b.x1),
+          lesser_number(a.y2, b.y2) - greater_number(a.y1, b.y1)};
 }
 
 // The shared area: +0 unless its width and height are both positive.
@@ -37,8 +39,8 @@ BOXOPS_INLINE auto touches(const Box<V>& a, const Box<V>& b) {
 // Of the least box that holds both.
 template <class V>
 BOXOPS_INLINE Size<V> enclosing_size(const Box<V>& a, const Box<V>& b) {
-  return {positive_part(greater(a.x2, b.x2) - lesser(a.x1, b.x1)),
-          positive_part(greater(a.y2, b.y2) - lesser(a.y1, b.y1))};
+  return {positive_part(greater_number(a.x2, b.x2) - lesser_number(a.x1, b.x1)),
+          positive_part(greater_number(a.y2, b.y2) - lesser_number(a.y1, b.y1))};
 }
 
 template <class V>

@@ -20,18 +20,25 @@ struct Epsilons {
   V area{}, diagonal = constant<V>(kDefaultEpsilon), aspect = constant<V>(kDefaultEpsilon);
 };
 
+// `divide(shared)`, which must be the area that the boxes share over something made of their areas.
+template <class Geometry, class M, class Divide>
+BOXOPS_INLINE auto share_of(const M& a, const M& b, Divide divide) {
+  using V = decltype(a.area);
+  if constexpr (kIsScalar<V>) {
+    // Most pairs, and a GPU divides slowly. This is 0, or NaN if an area is.
+    if (!touches(a.box, b.box)) return lesser(V{}, a.area) + lesser(V{}, b.area);
+  }
+  return divide(Geometry::shared(a, b));
+}
+
 template <class Geometry>
 struct Iou : Geometry {
   static constexpr bool kAtMostIou = true;
 
   template <class M, class V>
   static BOXOPS_INLINE V value(const M& a, const M& b, const Epsilons<V>&) {
-    const V shared = Geometry::shared(a, b);
-    if constexpr (kIsScalar<V>) {
-      // Most pairs. A GPU divides slowly, and 0 most slowly.
-      if (shared == 0) return lesser(V{}, a.area + b.area);
-    }
-    return over_union(shared, a.area, b.area);
+    return share_of<Geometry>(
+        a, b, [&](V shared) BOXOPS_LAMBDA { return over_union(shared, a.area, b.area); });
   }
 
   template <class M, class V>
@@ -53,7 +60,8 @@ struct Coverage : Geometry {
 
   template <class M, class V>
   static BOXOPS_INLINE V value(const M& a, const M& b, const Epsilons<V>&) {
-    return Geometry::shared(a, b) / divisor(a.area, b.area);
+    return share_of<Geometry>(
+        a, b, [&](V shared) BOXOPS_LAMBDA { return shared / divisor(a.area, b.area); });
   }
 
   template <class M, class V>
@@ -76,8 +84,9 @@ using Iof = Coverage<Geometry, false>;
 
 template <class M, class V>
 BOXOPS_INLINE V smoothed_iou(const M& a, const M& b, const Epsilons<V>& epsilons) {
-  const V shared = intersection(a.box, b.box);
-  return shared / (((a.area + b.area) - shared) + epsilons.area);
+  return share_of<Upright>(a, b, [&](V shared) BOXOPS_LAMBDA {
+    return shared / (((a.area + b.area) - shared) + epsilons.area);
+  });
 }
 
 // IoU less the part of the enclosing box that neither box covers.

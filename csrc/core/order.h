@@ -33,16 +33,14 @@ BOXOPS_INLINE Wide key_score(KeyOf<Wide> key) {
 
 template <class T>
 BOXOPS_INLINE T load_float(Array array, int64_t offset) {
-  return with_floats(
-      array, [=](const auto* values) __attribute__((always_inline)) { return T(values[offset]); });
+  return with_floats(array, [=](const auto* values) BOXOPS_LAMBDA { return T(values[offset]); });
 }
 
 // A number that is equal for equal labels and for no others.
 BOXOPS_INLINE int64_t load_label(const Column& labels, int64_t index) {
   const int64_t offset = index * labels.stride;
-  return with_integers(labels.values, [=](const auto* values) __attribute__((always_inline)) {
-    return int64_t(values[offset]);
-  });
+  return with_integers(labels.values,
+                       [=](const auto* values) BOXOPS_LAMBDA { return int64_t(values[offset]); });
 }
 
 }  // namespace boxops

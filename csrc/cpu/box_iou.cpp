@@ -12,7 +12,7 @@ using tuning::kTileBoxes;
 // Stores the first `count` lanes.
 template <class T>
 BOXOPS_INLINE void store_results(const Results& out, int64_t at, Vec<T> values, int64_t count) {
-  const auto put = [=](auto* target, auto lanes) __attribute__((always_inline)) {
+  const auto put = [=](auto* target, auto lanes) BOXOPS_LAMBDA {
     if (count >= kLanes<T>) return store(target + at, lanes);
     memcpy(target + at, &lanes, count * sizeof(*target));
   };

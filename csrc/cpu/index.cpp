@@ -93,7 +93,7 @@ void Index::search(const Window* windows, int count) {
       const float* window = reinterpret_cast<const float*>(windows + visits.windows[v]);
       uint64_t met = 0;
       for (int i = 0; i < width; i += kLanes<float>) {
-        const auto meets = [&](int d) __attribute__((always_inline)) {
+        const auto meets = [&](int d) BOXOPS_LAMBDA {
           return (load<Vec<float>>(node.low[d] + i) <= window[4 + d]) &
                  (load<Vec<float>>(node.high[d] + i) >= window[d]);
         };
@@ -147,7 +147,7 @@ Visits Index::next_hits() {
       for (int w = 0; w < kLeafWords; ++w) {
         uint64_t missed = 0;
         for (int i = 0; i < 64; i += kVectorBytes) {
-          const auto outside = [&](int d) __attribute__((always_inline)) {
+          const auto outside = [&](int d) BOXOPS_LAMBDA {
             return Vec<int8_t>(load<Vec<uint8_t>>(points.bytes[d] + 64 * w + i) + offset[d]) >
                    limit[d];
           };

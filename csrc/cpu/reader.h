@@ -17,7 +17,7 @@ BOXOPS_INLINE void with_reader(const BoxView view, int64_t offset, Use use) {
         view.format == Format::xyxy) {
       const T* first = static_cast<const T*>(view.values.data) + offset;
       return use([first, stride = view.box_stride](int64_t i)
-                     __attribute__((always_inline)) { return load<Shape>(first + i * stride); });
+                     BOXOPS_LAMBDA { return load<Shape>(first + i * stride); });
     }
   }
   use([=](int64_t i) { return Metric::template load<T>(view, offset + i * view.box_stride); });

@@ -175,21 +175,17 @@ BOXOPS_INLINE Record<Vec<T>> gather(RecordAt record_at) {
 #if defined(__SSE2__)
   if constexpr (sizeof(Record<T>) == 16 && sizeof(T) == 4) {
     // Four floats a record: a 4 x 4 transposition in each 128-bit part.
-    const auto part = [&](int lane) __attribute__((always_inline)) {
-      return same_bits<__m128>(record_at(lane));
-    };
+    const auto part = [&](int lane) BOXOPS_LAMBDA { return same_bits<__m128>(record_at(lane)); };
 #if defined(__AVX512F__)
 #define BOXOPS_PS(name, ...) _mm512_maskz_##name##_ps(0xffff, __VA_ARGS__)
-    const auto row = [&](int i) __attribute__((always_inline)) {
+    const auto row = [&](int i) BOXOPS_LAMBDA {
       return _mm512_maskz_insertf32x8(0xffff,
                                       _mm512_castps256_ps512(_mm256_set_m128(part(i + 4), part(i))),
                                       _mm256_set_m128(part(i + 12), part(i + 8)), 1);
     };
 #elif defined(__AVX2__)
 #define BOXOPS_PS(name, ...) _mm256_##name##_ps(__VA_ARGS__)
-    const auto row = [&](int i) __attribute__((always_inline)) {
-      return _mm256_set_m128(part(i + 4), part(i));
-    };
+    const auto row = [&](int i) BOXOPS_LAMBDA { return _mm256_set_m128(part(i + 4), part(i)); };
 #else
 #define BOXOPS_PS(name, ...) _mm_##name##_ps(__VA_ARGS__)
     const auto row = part;

@@ -21,14 +21,13 @@ struct Tiling {
 };
 
 template <class Metric, class T>
-using RowBoxes = Numbers<Aligned<typename Metric::template Measured<T>>, tuning::kMostRows>;
+using RowBox = Aligned<typename Metric::template Measured<T>>;
 
-template <class Out, class T>
-__device__ __forceinline__ void store_four(void* out, int64_t at, const T* values) {
-  using Four = Aligned<Numbers<Out, 4>>;
-  *reinterpret_cast<Four*>(static_cast<Out*>(out) + at) =
-      Four{{{Out(values[0]), Out(values[1]), Out(values[2]), Out(values[3])}}};
-}
+template <class Metric, class T>
+constexpr int kMostRows = tuning::kRowBytes / sizeof(RowBox<Metric, T>);
+
+template <class Metric, class T>
+using RowBoxes = Numbers<RowBox<Metric, T>, kMostRows<Metric, T>>;
 
 template <class Metric, class T>
 __global__ void __launch_bounds__(kStreamThreads, 1)
@@ -63,23 +62,37 @@ __global__ void __launch_bounds__(kStreamThreads, 1)
     }
     __syncthreads();
 
-    int64_t at = (item * pairs.rows + top + y) * pairs.columns + left;
-    for (int row = y; active && row < height; row += stacked, at += stacked * pairs.columns) {
-      const auto box = row_boxes[row].value;
-      T values[kColumns];
-      BOXOPS_UNROLL
-      for (int c = 0; c < kColumns; ++c) values[c] = Metric::value(box, columns[c], epsilons);
-      if constexpr (kColumns == 4) {
-        if (adjacent) {
-          problem.out.wide ? store_four<T>(problem.out.data, at, values)
-                           : store_four<float>(problem.out.data, at, values);
-          continue;
+    if (!active) continue;
+    const auto write_rows = [&](auto* out, auto store) {
+      out += (item * pairs.rows + top + y) * pairs.columns + left;
+      const int64_t step = stacked * pairs.columns;
+      for (int row = y; row < height; row += stacked, out += step) {
+        const RowBox<Metric, T> box = row_boxes[row];
+        Numbers<std::remove_pointer_t<decltype(out)>, kColumns> values;
+        BOXOPS_UNROLL
+        for (int c = 0; c < kColumns; ++c)
+          values.at[c] = Metric::value(box.value, columns[c], epsilons);
+        store(out, values);
+      }
+    };
+    const auto write_to = [&](auto* out) {
+      if (adjacent) {
+        return write_rows(out, [](auto* at, auto values) {
+          *reinterpret_cast<Aligned<decltype(values)>*>(at) = {values};
+        });
+      }
+      const int64_t room = pairs.columns - left;
+      write_rows(out, [=](auto* at, auto values) {
+        BOXOPS_UNROLL
+        for (int c = 0; c < kColumns; ++c) {
+          if (c * gap < room) at[c * gap] = values.at[c];
         }
-      }
-      BOXOPS_UNROLL
-      for (int c = 0; c < kColumns; ++c) {
-        if (left + c * gap < pairs.columns) problem.out.set(at + c * gap, values[c]);
-      }
+      });
+    };
+    if (sizeof(T) == 8 && problem.out.wide) {
+      write_to(static_cast<T*>(problem.out.data));
+    } else {
+      write_to(static_cast<float*>(problem.out.data));
     }
   }
 }
@@ -111,9 +124,9 @@ void launch_box_iou(const IouProblem& problem, Context& context, Chosen<Metric, 
   const int unit = column_tiles > 1 ? kWarp : 1;
   const int width = int(divide_up(threads_across, column_tiles * unit)) * unit;
   const int64_t tallest =
-      lesser(kStreamThreads / width * tuning::kRowsPerThread, tuning::kMostRows);
+      lesser(kStreamThreads / width * tuning::kRowsPerThread, kMostRows<Metric, T>);
   // A few rows go to one block, so that the columns are read once.
-  const int64_t row_tiles = pairs.rows <= lesser<int64_t>(2 * tallest, tuning::kMostRows)
+  const int64_t row_tiles = pairs.rows <= lesser<int64_t>(2 * tallest, kMostRows<Metric, T>)
                                 ? 1
                                 : divide_up(pairs.rows, tallest);
   const Tiling tiling{width, int(row_tiles == 1 ? pairs.rows : tallest), unsigned(column_tiles)};

@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
   for (int i = threadIdx.x; i < size; i += kSuppressThreads) out[first + i] = items[i];
 }
 
-// Merges each `kMergeWays` runs. A thread's searches advance together, so their loads overlap.
+// Merges each `kMergeWays` runs.
 template <class Key>
 __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
     merge_runs(const Item<Key>* __restrict__ items, uint32_t count, uint32_t run,
@@ -29,14 +29,11 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
     uint32_t starts[kMergeWays], lengths[kMergeWays], before[kMergeWays] = {};
     BOXOPS_UNROLL
     for (int way = 0; way < kMergeWays; ++way) {
-      starts[way] = uint32_t(lesser<int64_t>(first + int64_t(way) * run, count));
-      lengths[way] = lesser(run, count - starts[way]);
+      const int64_t start = first + int64_t(way) * run;
+      starts[way] = uint32_t(lesser<int64_t>(start, count - 1));
+      lengths[way] = uint32_t(greater<int64_t>(lesser<int64_t>(run, count - start), 0));
     }
-    for (uint32_t step = 1u << (31 - __clz(int(run))); step > 0; step /= 2) {
-      BOXOPS_UNROLL
-      for (int way = 0; way < kMergeWays; ++way)
-        search_step(items + starts[way], lengths[way], item, step, before[way]);
-    }
+    search_runs(items, starts, lengths, run, [=](int) { return item; }, before);
     uint32_t place = first;
     BOXOPS_UNROLL
     for (int way = 0; way < kMergeWays; ++way) place += before[way];

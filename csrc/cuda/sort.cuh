@@ -46,48 +46,68 @@ __device__ __forceinline__ Item<Key> least_of_lanes(Item<Key> item, int lanes) {
   return item;
 }
 
-// One step of a binary search for the number of items of a sorted run that are before `item`. The
-// steps are the powers of two from the run's length down.
-template <class Key, class Size>
-__device__ __forceinline__ void search_step(const Item<Key>* run, Size length, Item<Key> item,
-                                            Size step, Size& before) {
-  if (before + step <= length && Item<Key>(run[before + step - 1]) < item) before += step;
+// Adds to `before[i]` the number of items of the sorted run `i` that are before `item_of(i)`. The
+// binary searches advance together and without branches, so that their loads overlap. An empty run
+// must still start at an item.
+template <class Key, int kSearches, class ItemOf>
+__device__ __forceinline__ void search_runs(const Item<Key>* items,
+                                            const uint32_t (&starts)[kSearches],
+                                            const uint32_t (&lengths)[kSearches], uint32_t longest,
+                                            ItemOf item_of, uint32_t (&before)[kSearches]) {
+  for (uint32_t step = 1u << (31 - __clz(int(longest))); step > 0; step /= 2) {
+    BOXOPS_UNROLL
+    for (int i = 0; i < kSearches; ++i) {
+      const bool inside = before[i] + step <= lengths[i];
+      const Item<Key> probe = items[starts[i] + (inside ? before[i] + step - 1 : 0)];
+      before[i] += inside & (probe < item_of(i)) ? step : 0;
+    }
+  }
+}
+
+// `block_sort` for at most `kOwn` items a thread.
+template <int kOwn, class Key>
+__device__ __forceinline__ void merge_levels(Item<Key>* items, int count) {
+  constexpr int kCounted = 16;
+  for (int run = 1; run < count; run = run == 1 ? kCounted : 2 * run) {
+    Item<Key> own[kOwn];
+    uint32_t starts[kOwn], lengths[kOwn], base[kOwn], before[kOwn] = {};
+    BOXOPS_UNROLL
+    for (int k = 0; k < kOwn; ++k) {
+      const int i = lesser(int(threadIdx.x) + k * kSuppressThreads, count - 1);
+      const int other = run == 1 ? i & ~(kCounted - 1) : (i ^ run) & ~(run - 1);
+      own[k] = items[i];
+      base[k] = run == 1 ? other : i & ~run;
+      starts[k] = lesser(other, count - 1);
+      lengths[k] = greater(lesser(greater(run, kCounted), count - other), 0);
+    }
+    if (run == 1) {  // the first few levels at once, by counting
+      for (uint32_t j = 0; j < kCounted; ++j) {
+        BOXOPS_UNROLL
+        for (int k = 0; k < kOwn; ++k) {
+          const Item<Key> probe = items[starts[k] + lesser(j, lengths[k] - 1)];
+          before[k] += (j < lengths[k]) & (probe < own[k]);
+        }
+      }
+    } else {
+      search_runs(items, starts, lengths, run, [&](int k) { return own[k]; }, before);
+    }
+    __syncthreads();
+    BOXOPS_UNROLL
+    for (int k = 0; k < kOwn; ++k) {
+      if (int(threadIdx.x) + k * kSuppressThreads < count) items[base[k] + before[k]] = own[k];
+    }
+    __syncthreads();
+  }
 }
 
 // Sorts up to `kTile` items in shared memory. The block may have just written them, and may read
 // them as soon as this returns.
 template <class Key>
 __device__ __forceinline__ void block_sort(Item<Key>* items, int count) {
-  constexpr int kCounted = 16;
   __syncthreads();
-  for (int run = 1; run < count; run = run == 1 ? kCounted : 2 * run) {
-    Item<Key> own[kItemsPerThread];
-    int place[kItemsPerThread];
-    BOXOPS_UNROLL
-    for (int k = 0; k < kItemsPerThread; ++k) {
-      const int i = threadIdx.x + k * kSuppressThreads;
-      if (i >= count) break;
-      own[k] = items[i];
-      int before = 0;
-      if (run == 1) {  // the first few levels at once, by counting
-        const int first = i & ~(kCounted - 1);
-        for (int j = first; j < lesser(first + kCounted, count); ++j)
-          before += Item<Key>(items[j]) < own[k];
-        place[k] = first + before;
-      } else {
-        const int other = (i ^ run) & ~(run - 1), length = lesser(run, count - other);
-        for (int step = run; step > 0; step /= 2)
-          search_step(items + lesser(other, count), length, own[k], step, before);
-        place[k] = (i & ~run) + before;
-      }
-    }
-    __syncthreads();
-    BOXOPS_UNROLL
-    for (int k = 0; k < kItemsPerThread; ++k) {
-      if (int(threadIdx.x) + k * kSuppressThreads < count) items[place[k]] = own[k];
-    }
-    __syncthreads();
-  }
+  if (count <= kSuppressThreads) return merge_levels<1>(items, count);
+  if (count <= 2 * kSuppressThreads) return merge_levels<2>(items, count);
+  merge_levels<kItemsPerThread>(items, count);
 }
 
 // Sorts the boxes from `first` on by score, into shared memory.
@@ -95,10 +115,19 @@ template <class Key>
 __device__ __forceinline__ void sort_scores(const Column& scores, int64_t first, int count,
                                             Item<Key>* items) {
   using Wide = std::conditional_t<sizeof(Key) == 8, double, float>;
-  for (int i = threadIdx.x; i < count; i += kSuppressThreads) {
-    const int64_t box = first + i;
-    items[i] = {uint32_t(box), score_key(load_float<Wide>(scores.values, box * scores.stride))};
-  }
+  with_floats(scores.values, [&](const auto* values) {
+    Wide loaded[kItemsPerThread];
+    BOXOPS_UNROLL
+    for (int k = 0; k < kItemsPerThread; ++k) {
+      const int i = lesser(int(threadIdx.x) + k * kSuppressThreads, count - 1);
+      loaded[k] = Wide(values[(first + i) * scores.stride]);
+    }
+    BOXOPS_UNROLL
+    for (int k = 0; k < kItemsPerThread; ++k) {
+      const int i = threadIdx.x + k * kSuppressThreads;
+      items[i] = {uint32_t(first + i), score_key(loaded[k])};
+    }
+  });
   block_sort(items, count);
 }
 

@@ -94,13 +94,19 @@ __device__ __forceinline__ void mark_rivals(Rows<Metric, T, kRows>& rows, int to
   __syncthreads();
 
   // A job is one group against one warp's worth of columns.
-  for (int job = warp_id(); job < groups * int(divide_up(kept.count, kWarp)); job += kWarps) {
-    const int group = job % groups, column = job / groups * kWarp + lane_id();
-    if (column >= kept.count) continue;
-    const uint32_t found =
-        victims(rows, group, ~0u, {kept.shapes[column].value, labelled ? kept.labels[column] : 0},
-                labelled, threshold);
-    if (found) atomicAnd(&rows.open[group], ~found);
+  const int kept_jobs = groups * int(divide_up(kept.count, kWarp));
+  const auto kept_box = [&](int job) {
+    const int column = lesser(job / groups * kWarp + lane_id(), kept.count - 1);
+    return Candidate<typename Metric::template Shape<T>>{kept.shapes[column].value,
+                                                         labelled ? kept.labels[column] : 0};
+  };
+  decltype(kept_box(0)) next;
+  for (int job = warp_id(); job < kept_jobs; job += kWarps) {
+    // A small shape is loaded a job ahead.
+    const auto box = Metric::kCostly || job == warp_id() ? kept_box(job) : next;
+    if (!Metric::kCostly) next = kept_box(lesser(job + kWarps, kept_jobs - 1));
+    const uint32_t found = victims(rows, job % groups, ~0u, box, labelled, threshold);
+    if (found) atomicAnd(&rows.open[job % groups], ~found);
   }
   __syncthreads();
 

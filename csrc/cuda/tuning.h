@@ -17,9 +17,9 @@ constexpr int pick([[maybe_unused]] int on_gpu, [[maybe_unused]] int on_host) {
 constexpr int kStreamThreads = pick(256, 64);
 constexpr int kMostBlocks = pick(65535, 3);
 
-// Pairwise matrix: the rows that each thread writes, and the most rows of a block.
-constexpr int kRowsPerThread = pick(16, 4);
-constexpr int kMostRows = pick(256, 32);
+// Pairwise matrix: the rows that each thread writes, and the shared memory for a block's rows.
+constexpr int kRowsPerThread = pick(32, 4);
+constexpr int kRowBytes = pick(24 << 10, 1 << 10);
 
 // Kernels that sort and suppress: the threads of a block. One launch takes four boxes for each.
 constexpr int kSuppressThreads = pick(512, 64);

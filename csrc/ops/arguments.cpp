@@ -170,9 +170,9 @@ Batch broadcast_batch(const Argument& first, const Argument& second, std::vector
 
 Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype) {
   const ScalarType type = kScalarTypes[int(dtype)];
-  // The direct call saves a microsecond, but when it fails it prints the cause and returns a bare
-  // code. So all that is large enough to fail goes through the dispatcher.
-  constexpr double kSmall = 1 << 20;
+  // The direct call saves microseconds, but when it fails it prints the cause and returns a bare
+  // code. So the dispatcher takes what is likely to fail, and what did.
+  constexpr double kSmall = 1 << 26;
   double elements = 1;
   for (const int64_t size : sizes) elements *= double(std::max<int64_t>(size, 1));
   if (elements > kSmall) return torch::stable::new_empty(like, sizes, type);
@@ -185,11 +185,12 @@ Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype) {
   int32_t device_type;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(like.get(), &device_type));
   AtenTensorHandle handle;
-  TORCH_ERROR_CODE_CHECK(aoti_torch_empty_strided(
+  const auto status = aoti_torch_empty_strided(
       int64_t(sizes.size()), sizes.data(), strides.data(),
       torch::stable::detail::to<int32_t>(torch::stable::detail::from(type)), device_type,
-      like.get_device_index(), &handle));
-  return Tensor(handle);
+      like.get_device_index(), &handle);
+  return status == AOTI_TORCH_SUCCESS ? Tensor(handle)
+                                      : torch::stable::new_empty(like, sizes, type);
 }
 
 Tensor first_elements(const Tensor& vector, int64_t count) {

@@ -1,0 +1,56 @@
+"""A few calls that pass through every CUDA kernel and barrier, for tools that make each call slow.
+
+python -m tests.tour cuda
+"""
+
+import sys
+
+import torch
+
+import boxops  # noqa: F401
+from tests import generators as make
+from tests.backends import assert_same
+
+
+def calls_with_answers(half_tile):
+    """(op, arguments, the CPU's answer), for kernels whose tile is twice `half_tile` boxes."""
+    rng, count = make.seeded(0), 7 * half_tile
+    boxes, scores = make.boxes(rng, count), make.scores(rng, count)
+    labels, few = make.labels(rng, count), 2 * half_tile - 6
+    first, second = (make.boxes(rng, 7, size, layout="lattice") for size in (30, 200))
+    rotated = torch.cat((boxes[:few].abs(), 90 * scores[:few, None]), 1)
+    gradient = make.scores(rng, 7, 30, 60)
+    calls = [
+        ("box_iou", first, second),
+        ("box_iou", first.half(), second[:, 1:].double(), "xywh", "giou"),
+        ("box_iou", rotated[:40], rotated[:50], "cxcywhr"),
+        ("box_iou_loss", first, second[:, :30], "ciou"),
+        (
+            "box_iou_backward",
+            gradient,
+            first,
+            second[:, :60],
+            "xyxy",
+            "diou",
+            False,
+            0.1,
+            False,
+            True,
+        ),
+        ("match_anchors", boxes[: few // 2 + 9], boxes[-600:], 0.7, 0.3, True),
+        ("soft_nms", boxes[:few], scores[:few], 0.3, 0.5, 0.001, "gaussian", None, 60),
+        ("nms", boxes[:few], scores[:few], 0.5),
+        ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),
+        ("batched_nms", boxes, scores, labels, 0.5),
+        ("multiclass_nms", boxes[None], make.scores(rng, 1, count, 2), 0.1, 0.5, count, True),
+        ("multiclass_nms", second, make.scores(rng, 7, 200, 9).half(), 0.8, 0.5, 20),
+    ]
+    return [(op, args, getattr(torch.ops.boxops, op)(*args)) for op, *args in calls]
+
+
+if __name__ == "__main__":
+    for op, args, expected in calls_with_answers(1024):
+        moved = [value.to(sys.argv[1]) if torch.is_tensor(value) else value for value in args]
+        got = getattr(torch.ops.boxops, op)(*moved)
+        assert_same(got.cpu() if torch.is_tensor(got) else tuple(x.cpu() for x in got), expected)
+        print(op, "agrees with the CPU")
