@@ -60,7 +60,10 @@ victims(const Rows<Metric, T, kRows>& rows, int group, uint32_t wanted,
   const auto* boxes = rows.boxes + group * kGroupRows;
   const auto own = Metric::sketch(box.shape);
   uint32_t near = 0, found = 0;
-  BOXOPS_UNROLL
+  // Unrolled in full, the rows stay in registers from job to job. Only floats fit.
+#if defined(__CUDA_ARCH__)
+#pragma unroll(sizeof(T) == 4 ? kGroupRows : 2)
+#endif
   for (int r = 0; r < kGroupRows; ++r) near |= touches(own.box, boxes[r].value.box) ? 1u << r : 0;
   near &= wanted;
   if (labelled && near) {
