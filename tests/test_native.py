@@ -63,7 +63,7 @@ def test_each_reason_for_having_no_gpu_kernels(monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(_native.cuda_failure is None, reason="this build has GPU kernels")
-@pytest.mark.parametrize("op", _native.KERNELS)
+@pytest.mark.parametrize("op", _native.OPS)
 def test_without_gpu_kernels_each_op_gives_the_reason(op):
     assert torch._C._dispatch_has_kernel_for_dispatch_key(f"boxops::{op}", "CUDA")
     with pytest.raises(RuntimeError, match=f"{re.escape(_native.cuda_failure)}.*Move the tensors"):
