@@ -50,6 +50,16 @@ def test_eval(run, tmp_path, capsys):
     assert capsys.readouterr().out == f"{evaluate('truth.json', 'found.json')}\n"
 
 
+def test_options_may_come_before_the_paths(run):
+    assert run("eval --iou 0.3,0.6 truth.json found.json")["iou_thresholds"] == [0.3, 0.6]
+    assert len(run("tune --thresholds 0.3 truth.json found.json")["trials"]) == 1
+
+
+def test_notes_are_not_hidden_in_json(capsys):
+    assert main(["eval", "truth.json", "found.json", "--detection-first-class", "1", "--json"]) == 0
+    assert "have another class" in capsys.readouterr().err
+
+
 @pytest.mark.filterwarnings("ignore:Glyph")  # there may be no font for a class's script
 def test_eval_plots(run, tmp_path):
     run("eval truth.json found.json --plots plots")
@@ -142,11 +152,13 @@ def test_nms_leaves_the_kept_rows_as_they_were(run, tmp_path):
         ("tune truth.json found.json --soft gaussian --thresholds 0.5", "has no IoU threshold"),
         ("draw found.json -o a.png", "--image must be one of"),
         ("draw raw -o a.png --photo truth.json", "cannot identify image"),
+        ("draw none.json -o a.png", "no detections to draw"),
         ("draw raw -o a.xyz", "xyz"),
     ],
 )
 def test_an_error_is_one_line_and_changes_nothing(tmp_path, capsys, command, message):
     write(tmp_path / "raw", {"a.txt": "cat 1 0 0 9 9"})
+    write(tmp_path / "none.json", [])
     (tmp_path / "link.json").symlink_to("found.json")
     before = contents(tmp_path)
     assert main(command.split()) == 2

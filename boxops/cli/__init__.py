@@ -15,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = importlib.import_module(f"boxops.cli.{arguments.command}")
         data, text = command.run(arguments)
         print(json.dumps(data, indent=2) if arguments.json else text)
+        for note in data.get("notes", ()) if arguments.json else ():  # the text has them already
+            print(f"note: {note!r}", file=sys.stderr)
         return 0
     except ModuleNotFoundError as error:
         message = f"needs {error.name}: run `pip install 'boxops[eval]'`"

@@ -26,6 +26,11 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def numbers(text: str) -> list[float]:
+    """One word, because a list of words would swallow the paths after it."""
+    return [float(part) for part in text.split(",")]
+
+
 def _eval(command: ArgumentParser) -> None:
     _scoring(command, "DETECTIONS")
     add = command.add_argument
@@ -47,9 +52,9 @@ def _nms(command: ArgumentParser) -> None:
 def _tune(command: ArgumentParser) -> None:
     _scoring(command, "RAW_DETECTIONS")
     add = command.add_argument
-    add("--thresholds", type=float, nargs="+", metavar="T", help="to try (default: 0.05 to 0.95)")
+    add("--thresholds", type=numbers, metavar="T,...", help="to try (default: 0.05 to 0.95)")
     add("--plot", type=Path, metavar="FILE", help="plot mAP against the threshold here")
-    _suppression(command, "of --soft gaussian, to try (default: 0.05 to 0.95)", "+")
+    _suppression(command, "of --soft gaussian, to try (default: 0.05 to 0.95)", several=True)
     _reading(command, "truth", "detection")
 
 
@@ -78,9 +83,8 @@ def _scoring(command: ArgumentParser, detections: str) -> None:
     _protocol(command)
     add(
         "--iou",
-        type=float,
-        nargs="+",
-        metavar="T",
+        type=numbers,
+        metavar="T,...",
         help="IoU thresholds of a match (default: 0.5 to 0.95 for coco, else 0.5)",
     )
     add(
@@ -91,13 +95,18 @@ def _scoring(command: ArgumentParser, detections: str) -> None:
     )
 
 
-def _suppression(command: ArgumentParser, sigma_help: str, sigma_count: str | None = None) -> None:
+def _suppression(command: ArgumentParser, sigma_help: str, several: bool = False) -> None:
     group = command.add_argument_group("suppression")
     add = group.add_mutually_exclusive_group().add_argument
     add("--metric", choices=("iou", "ios", "diou"), default="iou", help="of overlap (default: iou)")
     add("--soft", choices=("gaussian", "linear"), help="lower the scores of overlapping boxes")
     add = group.add_argument
-    add("--sigma", type=float, nargs=sigma_count, metavar="S", help=sigma_help)
+    add(
+        "--sigma",
+        type=numbers if several else float,
+        metavar="S" + ",..." * several,
+        help=sigma_help,
+    )
     add("--class-agnostic", action="store_true", help="let a box suppress those of other classes")
 
 
@@ -115,6 +124,13 @@ def _reading(command: ArgumentParser, *roles: str) -> None:
             f"--{role}-relative", action="store_true", help="coordinates are fractions of the image"
         )
         add(f"--{role}-names", type=Path, metavar="FILE", help="--names for this side alone")
+        add(
+            f"--{role}-first-class",
+            type=int,
+            default=0,
+            metavar="N",
+            help="subtract this from the class numbers, as for a side that counts from 1",
+        )
     add("--names", type=Path, metavar="FILE", help="class names: one a line, or a YOLO data.yaml")
     add = group.add_mutually_exclusive_group().add_argument
     add(

@@ -34,6 +34,8 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
 
 
 def _choose(arguments: Namespace, ids: Sequence[Id], stems: Sequence[str]) -> int:
+    if not ids:
+        raise ValueError(f"{arguments.detections}: there are no detections to draw")
     if arguments.image is None and len(ids) == 1:
         return 0
     wanted = as_name(arguments.image or (arguments.photo.stem if arguments.photo else ""))

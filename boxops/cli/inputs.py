@@ -20,6 +20,7 @@ def source(arguments: Namespace, role: str) -> Source:
         options[f"{role}_layout"],
         options[f"{role}_relative"],
         options[f"{role}_names"] or arguments.names,
+        options[f"{role}_first_class"],
     )
 
 

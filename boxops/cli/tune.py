@@ -21,7 +21,8 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     if method.metric == "diou" and not dataset.in_pixels:
         raise ValueError(f"--metric diou needs the images' sizes. {ASK_FOR_SIZES}")
     raw = dataset.detections
-    without = score(dataset, protocol).mAP
+    unfiltered = score(dataset, protocol)
+    without = unfiltered.mAP
     if without is None:
         raise ValueError(f"{arguments.truth}: no box to find, so there is no mAP to tune")
 
@@ -32,7 +33,7 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
         report = score(replace(dataset, detections=replace(raw[kept], scores=scores)), protocol)
         trials.append({setting: value, "mAP": report.mAP, "kept": len(kept)})
     best = max(trials, key=lambda trial: trial["mAP"])
-    notes = list(dataset.notes)
+    notes = unfiltered.notes
     if not method.soft and best["kept"] == len(raw):
         notes.append("the best setting drops nothing: have these detections been through NMS?")
     if arguments.plot:

@@ -69,6 +69,11 @@ def to_xywh(boxes: np.ndarray, fmt: str) -> np.ndarray:
     return boxes
 
 
+def are_fractions(xywh: np.ndarray) -> bool:
+    """Whether boxes that should be in pixels look relative to their images."""
+    return xywh.max(initial=0) < 1.5 and xywh.min(initial=0) > -1.5 and bool((xywh % 1).any())
+
+
 def id_order(key: Id) -> tuple[bool, Id]:
     """A sort key that puts numbers before text."""
     return isinstance(key, str), key

@@ -19,13 +19,15 @@ Groups = dict[str, tuple[np.ndarray, Sequence[str]]]  # xyxy boxes, and their ca
 
 
 def draw_nms(boxes: Tensor, keep: Tensor, photo: Any = None) -> "Figure":
-    """A Matplotlib figure of xyxy `boxes` `[N, 4]`: those at the indices `keep` against the rest.
+    """A Matplotlib figure of xyxy `boxes` `[N, 4]`: those in `keep` against the rest.
 
-    `photo` is a path, a PIL image, an `[H, W, 3]` array or a `[3, H, W]` tensor.
+    `keep` is indices or a mask. `photo` is a path, a PIL image, an `[H, W, 3]` array or a
+    `[3, H, W]` tensor.
     """
+    boxes, keep = torch.as_tensor(boxes), torch.as_tensor(keep)
     if boxes.dim() != 2 or boxes.size(1) != 4:
         raise ValueError(f"boxes must have shape [N, 4], got {list(boxes.shape)}")
-    indices = torch.as_tensor(keep).long().numpy(force=True)
+    indices = (keep if keep.dtype == torch.bool else keep.long()).numpy(force=True)
     return figure(nms_groups(boxes.double().numpy(force=True), indices, ()), photo)
 
 

@@ -24,6 +24,9 @@ def evaluate(
 ) -> Report:
     """Evaluates files. What is wrong or ambiguous in them raises `ValueError`.
 
+    Messages name the command line's options: `--truth-layout` is the truth's `Source(layout=...)`.
+    Read the report's `notes` if a result is poor.
+
     Args:
         truth: a COCO JSON file, or a folder with a text or VOC XML file for each image. A
             `Source` also says how to read it.

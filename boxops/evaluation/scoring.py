@@ -1,6 +1,7 @@
 """From a data set to its report."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Repor
     best_f1 = _best_f1(detections, outcome)
     least_score = best_f1["score_threshold"] if best_f1 else -math.inf
     iou_threshold = protocol.thresholds[protocol.counted]
+    confusions = _confusions(dataset, protocol, outcome.matches, least_score)
     return Report(
         protocol=protocol.name,
         images=len(dataset.images),
@@ -35,10 +37,25 @@ def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Repor
         per_class=per_class,
         curves=_curves(dataset, outcome),
         best_f1=best_f1,
-        confusions=_confusions(dataset, protocol, outcome.matches, least_score),
+        confusions=confusions,
         diagnosis=diagnosis(dataset, iou_threshold) if diagnose else None,
-        notes=dataset.notes,
+        notes=[*dataset.notes, *_doubts(dataset, confusions)],
     )
+
+
+def _doubts(dataset: Dataset, confusions: np.ndarray) -> Iterator[str]:
+    """Signs that a poor result comes from how the input was read, and not from the detector."""
+    rows, columns, counts = confusions.T
+    background = len(dataset.classes)
+    placed = counts[(rows < background) & (columns < background)].sum()
+    misnamed = placed - counts[rows == columns].sum()
+    if misnamed > placed / 2:
+        yield (
+            f"{misnamed:,} of the {placed:,} detections that lie on a truth have another class: "
+            "do the sides number their classes alike?"
+        )
+    elif not placed and background in rows and background in columns:
+        yield "no detection lies on a truth: are both sides' boxes in the stated format and scale?"
 
 
 def _mean(values: np.ndarray) -> float | None:

@@ -14,6 +14,7 @@ from boxops.evaluation.dataset import (
     Detections,
     Id,
     Truths,
+    are_fractions,
     distinct_names,
     id_order,
     to_xywh,
@@ -127,14 +128,15 @@ def _join(
 
 def _checked(name: str, value: Any, length: int | None) -> Tensor:
     try:
+        value = value.copy() if isinstance(value, np.ndarray) else value  # a view may run backwards
         tensor = torch.as_tensor(value, dtype=torch.float64, device="cpu")
     except (RuntimeError, TypeError, ValueError):
         raise TypeError(f"{name} must be a tensor of numbers, got {value!r:.80}") from None
-    if length is None:
-        tensor = tensor if tensor.numel() else tensor.reshape(0, 4)
-        if tensor.shape[1:] != (4,):
-            raise ValueError(f"{name} must have shape [N, 4], got {list(tensor.shape)}")
-    elif tensor.shape != (length,):
+    if not tensor.numel():
+        tensor = tensor.reshape((0, 4) if length is None else (0,))
+    if length is None and tensor.shape[1:] != (4,):
+        raise ValueError(f"{name} must have shape [N, 4], got {list(tensor.shape)}")
+    if length is not None and tensor.shape != (length,):
         raise ValueError(
             f"{name} must have shape [{length}], a value for each box, got {list(tensor.shape)}"
         )
@@ -152,11 +154,16 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names) -> Dataset:
     known = names if isinstance(names, Mapping) else dict(enumerate(() if names is None else names))
     if names is not None and (unnamed := [i for i in ids if i not in known]):
         raise ValueError(f"names must have an entry for each label, got none for {unnamed[0]}")
+    xywh, notes = to_xywh(wanted["boxes"], fmt), []
+    if negative := (xywh[:, 2:] < 0).any(1).sum():
+        notes.append(f"truths with a negative width or height: {negative:,}. Are they {fmt}?")
+    if are_fractions(xywh):
+        notes.append("the truths look like fractions of the image's size, but are read as pixels")
     return Dataset(
         Truths(
             wanted["images"],
             truth_labels,
-            to_xywh(wanted["boxes"], fmt),
+            xywh,
             wanted["area"],
             wanted["iscrowd"] != 0,
             wanted["difficult"] != 0,
@@ -164,6 +171,7 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names) -> Dataset:
         Detections(found["images"], labels, to_xywh(found["boxes"], fmt), found["scores"]),
         images,
         distinct_names(ids, [str(known.get(i, i)) for i in ids]),
+        notes=notes,
     )
 
 

@@ -52,6 +52,8 @@ def test_images_without_ids_all_count():
         },
         {"boxes": lambda x: x.numpy(), "labels": lambda x: x.tolist()},
         {"boxes": lambda x: x if len(x) else torch.tensor([]), "labels": lambda x: x.byte()},
+        {"scores": lambda x: x.flip(0).numpy()[::-1]},
+        {"labels": lambda x: x if len(x) else torch.empty(0, 1)},
         {"image_id": lambda i: torch.tensor([i])},
         {"image_id": lambda i: f"image {i:04}"},
         {"fmt": "cxcywh", "boxes": lambda x: box_convert(x, "xyxy", "cxcywh")},
@@ -59,6 +61,13 @@ def test_images_without_ids_all_count():
 )
 def test_other_types_give_the_same_result(changes):
     assert result_after(**changes) == result_after()
+
+
+def test_boxes_in_another_format_get_notes():
+    assert "fractions" in result_after(boxes=lambda x: x / 1000)["notes"][0]
+    assert (
+        "Are they xyxy?" in result_after(boxes=lambda x: box_convert(x, "xyxy", "xywh"))["notes"][0]
+    )
 
 
 def test_labels_are_any_integers():

@@ -117,6 +117,7 @@ def test_no_results_miss_everything(run):
     report = run(DATASET, [])
     assert report.per_class == {"cat": {"AP": 0, "tp": 0, "fp": 0, "fn": 1}}
     assert report.notes == ["there are no detections"]
+    assert run(DATASET, [RESULT], min_score=25).notes == ["no detection has a score of 25 or more"]
 
 
 def test_repeated_names_stay_apart_when_ids_join(run):
@@ -133,6 +134,55 @@ def test_odd_but_certain_input_gets_notes(run):
     found = [RESULT, RESULT | {"category_id": 0}, RESULT | {"bbox": [5, 5, -1, 5]}]
     lacking, negative = run(DATASET, found).notes
     assert "the truth lacks: 0" in lacking and "$[2]: a box with a negative width" in negative
+
+
+@pytest.mark.parametrize(
+    ("found", "note"),
+    [
+        ({"a.txt": "cat 1 10 10 50 50\ntraffic light 1 60 60 90 90"}, "2 of the 2 detections"),
+        ({"a.txt": "cat 1 60 10 90 40"}, "no detection lies on a truth"),
+        (({"a.txt": "cat 1 60 60 90 90"}, {"layout": "xywh"}), "a.txt:1: the box lies far outside"),
+    ],
+)
+def test_signs_of_a_misreading_get_notes(run, found, note):
+    xml = voc_xml(("traffic light", 10, 10, 50, 50, ""), ("cat", 60, 60, 90, 90, ""))
+    truth = {"a.xml": xml.replace(f"<width>{WIDTH}", "<width>100")}
+    assert note in run(truth, found).notes[0]
+    assert not run(truth, FOUND).notes
+
+
+def test_two_single_files_are_one_image(tmp_path):
+    truth = write(tmp_path / "truth.txt", TRUTH["a.txt"])
+    assert evaluate(truth, write(tmp_path / "found.txt", FOUND["a.txt"]), "voc").mAP == 1
+
+
+def test_digits_in_xml_are_names(run):
+    found = {"a.txt": "0 1 10 10 50 50", "classes.txt": "1\n0"}
+    truth = {"a.xml": voc_xml(("1", 10, 10, 50, 50, ""))}
+    assert run(truth, found).mAP == run(truth | {"classes.txt": "1\n0"}, found).mAP == 1
+    assert run(truth | {"classes.txt": "dog\ncat"}, {"a.txt": "cat 1 10 10 50 50"}).mAP == 1
+
+
+def test_ultralytics_results(run):
+    """Their image ids are file stems, and their classes count from 1."""
+    found = [RESULT | {"file_name": "1.jpg"}]
+    frames = [{"id": i + 1, "file_name": f"{i}.jpg"} for i in range(2)]
+    assert run(DATASET | {"images": frames, "annotations": [BOX | {"image_id": 2}]}, found).mAP == 1
+    labels = {"1.txt": "0 .3 .3 .4 .4"}, YOLO
+    with pytest.raises(ValueError, match="--detection-first-class 1"):
+        run(labels, found, image_sizes=(100, 100))
+    assert run(labels, (found, {"first_class": 1}), image_sizes=(100, 100)).mAP == 1
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc"])
+def test_an_image_without_detections_needs_no_size(run, protocol):
+    truth = dict.fromkeys(("a.txt", "b.txt"), "1 .3 .3 .4 .4"), YOLO
+    image = {"id": 1, "file_name": "a.jpg", "width": 100, "height": 100}
+    found = {"images": [image], "annotations": [RESULT]}
+    report = run(truth, found, protocol)
+    assert report.per_class == run(truth, found, protocol, image_sizes=(100, 100)).per_class
+    assert report.per_class["1"]["tp"] == 1
+    assert protocol == "voc" or (report.stats["APs"] is None and "sizes" in report.notes[0])
 
 
 @pytest.mark.parametrize("extra", [{}, {"parts": [{}, {}]}, {"note": "},{"}])
@@ -191,6 +241,8 @@ def test_yolo_backgrounds_sizes_and_names(run, tmp_path):
         ({"a.txt": "cat 1 2 3 4\ncat 1 2 3 4 5"}, FOUND, "a.txt:2: this is either the class"),
         ({"a.txt": "cat, 1, 2, 3, 4, 5"}, FOUND, "a number too many"),
         (({"a.txt": "0 .5 .5 .1 .1"}, YOLO), ({"b.txt": "0 .5 .5 .1 .1 1"}, YOLO), "no image 'b'"),
+        (({"a.txt": "0 .1 .1 .5 .1 .5 .5 .1 .5"}, YOLO), FOUND, "Polygons"),
+        ({"train": {}, "val": TRUTH}, FOUND, "Name one of its folders: 'train', 'val'"),
         (FOUND, TRUTH, "swapped?"),
         ([RESULT], DATASET, "swapped?"),
         (DATASET | {"annotations": [RESULT]}, DATASET, "swapped?"),

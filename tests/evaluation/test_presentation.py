@@ -49,6 +49,10 @@ def test_an_empty_report_has_plots(tmp_path):
     assert [file.read_bytes()[1:4] for file in files] == [b"PNG"] * 3
 
 
+def test_draw_nms_takes_a_mask():
+    assert {"kept: 1", "suppressed: 4"} <= texts(draw_nms(BOXES.numpy(), torch.arange(5) == 3))
+
+
 def test_draw_matches():
     shown = texts(draw_matches(PREDICTION, TARGET, names=NAMES))
     assert {"TP: 2", "FP: 1", "FN: 3", "=cmd 1.00", "$x^$"} <= shown

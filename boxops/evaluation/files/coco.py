@@ -37,6 +37,7 @@ class _Box(msgspec.Struct, gc=False):
 
 class _Detection(_Box, gc=False):
     score: float
+    file_name: str | None = None
 
 
 class _Truth(_Box, gc=False):
@@ -119,12 +120,12 @@ def _declared(file: Path, key: str, entries: Sequence[tuple[Any, Any]]) -> dict[
     return declared
 
 
-def _image_names(images: Sequence[_Image]) -> list[str] | None:
+def _image_names(file_names: Sequence[str | None]) -> list[str] | None:
     """The stems; or the whole paths, if only those tell the images apart."""
-    paths = [as_name(image.file_name or "").replace("\\", "/") for image in images]
+    paths = [as_name(name or "").replace("\\", "/") for name in file_names]
     files = [path.rpartition("/")[2] for path in paths]
     stems = [file.rpartition(".")[0] or file for file in files]
-    return next((names for names in (stems, paths) if len(set(names) - {""}) == len(images)), None)
+    return next((names for names in (stems, paths) if len(set(names) - {""}) == len(paths)), None)
 
 
 def read(file: Path, scored: bool) -> Side:
@@ -140,15 +141,18 @@ def read(file: Path, scored: bool) -> Side:
     names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
 
     images, classes = Numbering(photos), Numbering(names)
-    parts = [
-        (
-            images.collect([box.image_id for box in piece]),
-            classes.collect([box.category_id for box in piece]),
-            np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
-            *_other_columns(piece, scored),
+    parts, file_names = [], {}
+    for piece in pieces:
+        parts.append(
+            (
+                images.collect([box.image_id for box in piece]),
+                classes.collect([box.category_id for box in piece]),
+                np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
+                *_other_columns(piece, scored),
+            )
         )
-        for piece in pieces
-    ]
+        if scored and piece and piece[0].file_name:  # as in ultralytics' results
+            file_names.update({box.image_id: box.file_name for box in piece})
     del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
     boxes = (Detections if scored else Truths)(
@@ -166,13 +170,15 @@ def read(file: Path, scored: bool) -> Side:
             row, unknown = int(np.argmax(column >= len(declared))), list(numbering.ids)
             raise ValueError(f"{locate(row)}: `{key}` has no id {unknown[column[row]]!r}")
 
+    files = {as_id(key): name for key, name in file_names.items()}
+    files |= {key: image.file_name for key, image in photos.items()}
     sizes = [(image.width or 0, image.height or 0) for image in photos.values()]
     titles = [as_name(str(key if name is None else name)) for key, name in names.items()]
     return Side(
         "coco",
         [file],
         boxes,
-        Catalog(list(images.ids), _image_names(list(photos.values())) or None),
+        Catalog(list(images.ids), _image_names([*map(files.get, images.ids)]) or None),
         Catalog(list(classes.ids), titles if set(names.values()) - {None} else None),
         np.array(sizes, float) if sizes else np.zeros((len(images.ids), 2)),
         locate,

@@ -58,13 +58,16 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
         if scored
         else Truths(*common, np.full(len(extra), np.nan), np.zeros(len(extra), bool), extra != 0)
     )
+    titles = [str(key) for key in classes.ids]
     named = any(isinstance(key, str) for key in classes.ids)
+    if layout == "voc":  # <name>7</name> is a name, unless a names file has no such class
+        named |= not names or set(titles) <= set(names)
     return Side(
         layout,
         files,
         boxes,
         Catalog([as_id(stem) for stem in stems], stems),
-        Catalog(list(classes.ids), [str(key) for key in classes.ids] if named else None),
+        Catalog(list(classes.ids), titles if named else None),
         sizes,
         locate,
     )

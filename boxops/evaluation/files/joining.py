@@ -9,15 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from boxops.evaluation.dataset import Dataset, Id, distinct_names, id_order
+from boxops.evaluation.dataset import Boxes, Dataset, Id, distinct_names, id_order
 from boxops.evaluation.files import images
 from boxops.evaluation.files.images import ImageSizes
 from boxops.evaluation.files.reading import read
-from boxops.evaluation.files.side import Catalog, Side, Source, as_id, some
+from boxops.evaluation.files.side import RENUMBER, Catalog, Side, Source, as_id, some
 from boxops.evaluation.protocols import Protocol
 
 # What the two sides share: each key's title, and each side's entries as indices into them.
 Joined = tuple[dict[Id, str], np.ndarray, np.ndarray]
+
+_FAR = 0.1  # at most this share of a side's boxes stick out by this share of their image
 
 
 def load(
@@ -30,6 +32,8 @@ def load(
     if min_score is not None and math.isnan(min_score):
         raise ValueError("min_score must be a number, got nan")
     truth, found = read(truth_source, "truth"), read(detection_source, "detection")
+    if truth.is_one_image and found.is_one_image:  # whatever the two files are called
+        found = replace(found, images=truth.images)
     titles, truth_images, found_images = _join_images(truth, found, protocol, image_sizes)
     stems = list(titles.values())
     (classes, truth_labels, found_labels), notes = _join_classes(truth, found)
@@ -45,26 +49,48 @@ def load(
     for side, places in ((found, found_images), (truth, truth_images)):
         known = images.are_known(side.sizes) & (places >= 0)
         sizes[places[known]] = side.sizes[known]
-    # IoU needs no sizes if both sides are relative, but for the pixel that VOC adds.
-    sizeless = truth.relative and found.relative and not protocol.voc
-    sizeless = sizeless and image_sizes is None and not sizes.any()
-    if sizeless:
-        notes.append(f"the statistics by size need the images' sizes. {images.ASK_FOR_SIZES}")
-    elif truth.relative or found.relative:
+    in_pixels = True
+    if truth.relative or found.relative:
         sizes = images.complete(sizes, stems, image_sizes)
+        if image_sizes is None:
+            idle = ~images.are_known(sizes)  # those whose size changes no match
+            # IoU needs no sizes if both sides are relative, but for the pixel that VOC adds.
+            if protocol.voc or truth.relative != found.relative:
+                idle[np.intersect1d(truths.images, detections.images)] = False
+            sizes[idle] = 1
+            in_pixels = not any(
+                side.relative and idle[boxes.images].any()
+                for side, boxes in ((truth, truths), (found, detections))
+            )
         truths = images.in_pixels(truth, truths, sizes, stems)
         detections = images.in_pixels(found, detections, sizes, stems)
+    if not in_pixels and not protocol.voc:
+        notes.append(f"the statistics by size need the images' sizes. {images.ASK_FOR_SIZES}")
 
-    notes += [*_oddities(truth, "truths"), *_oddities(found, "detections")]
+    notes += _oddities(truth, truths, sizes, "truth")
+    notes += _oddities(found, detections, sizes, "detection")
     if min_score is not None:
         detections = detections[detections.scores >= min_score]
+        if len(found.boxes) and not len(detections):
+            notes.append(f"no detection has a score of {min_score:g} or more")
     names = distinct_names(list(classes), list(classes.values()))
-    return Dataset(truths, detections, list(titles), names, stems, not sizeless, notes)
+    return Dataset(truths, detections, list(titles), names, stems, in_pixels, notes)
 
 
-def _oddities(side: Side, name: str) -> Iterator[str]:
-    if not len(side.boxes):
-        yield f"there are no {name}"
+def _oddities(side: Side, boxes: Boxes, sizes: np.ndarray, role: str) -> Iterator[str]:
+    """`boxes` are the side's, in pixels and with `images` that index `sizes`."""
+    if not len(boxes):
+        yield f"there are no {role}s"
+    if side.layout not in ("coco", "voc"):  # text does not say what its numbers mean
+        own = sizes[boxes.images]
+        beyond = np.maximum(-boxes.xywh[:, :2], boxes.xyxy[:, 2:] - own)
+        outside = (beyond > _FAR * own).any(1) & (own.min(1) > (0 if side.relative else 1))
+        if outside.sum() > _FAR * len(boxes):
+            yield (
+                f"{side.locate(int(outside.argmax()))}: the box lies far outside its image, as "
+                f"{outside.mean():.0%} of the {role}s do. "
+                f"Check --{role}-layout (now {side.layout})."
+            )
     inverted = np.flatnonzero((side.boxes.xywh[:, 2] < 0) | (side.boxes.xywh[:, 3] < 0))
     if len(inverted):
         yield (
@@ -135,11 +161,10 @@ def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
     titles = dict(zip(keys, truth.classes.titles, strict=True))
     used = _used(found_keys, found.boxes.labels)
     strangers = [key for key in used if key not in titles]
-    advice = "To join class numbers by name, pass --truth-names or --detection-names."
     if titles and used and len(strangers) == len(used):
         raise ValueError(
             f"{found.locate(0)}: no label in common: the truth has {some(keys)}, the detections "
-            f"{some(used)}. {advice}"
+            f"{some(used)}. {RENUMBER}"
         )
     spellings = {_folded(key): key for key in keys}
     for key in strangers:
@@ -151,7 +176,7 @@ def _join_classes(truth: Side, found: Side) -> tuple[Joined, list[str]]:
             )
     notes = [f"detected classes that the truth lacks: {some(strangers)}"] if strangers else []
     if strangers and not (truth.classes.names and found.classes.names):
-        notes[0] += f". The sides may number their classes differently. {advice}"
+        notes[0] += f". {RENUMBER}"
 
     for key, title in zip(found_keys, found.classes.titles, strict=True):
         if key not in titles or not truth.classes.names:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from boxops.evaluation.dataset import Id
+from boxops.evaluation.dataset import Id, are_fractions
 from boxops.evaluation.files import coco, folders
 from boxops.evaluation.files.names import read_names
-from boxops.evaluation.files.side import Catalog, Side, Source
+from boxops.evaluation.files.side import RENUMBER, Catalog, Side, Source, some
 
 NAMES_FILE = "classes.txt"
 _LAYOUTS = {".txt": "xyxy", ".csv": "xyxy", ".xml": "voc", ".json": "coco"}
@@ -27,7 +27,13 @@ def read(source: str | Path | Source, role: str) -> Side:
         side = coco.read(files[0], scored)
     else:
         side = folders.read(files, layout, scored, list(names.values()))
-    side = replace(side, relative=source.relative or layout == "yolo")
+    ids = [key - source.first_class if isinstance(key, int) else key for key in side.classes.ids]
+    side = replace(
+        side,
+        classes=replace(side.classes, ids=ids),
+        relative=source.relative or layout == "yolo",
+        is_one_image=layout != "coco" and not path.is_dir(),
+    )
     _check_numbers(side, role)
     return _named(side, names, names_file) if names and not side.classes.names else side
 
@@ -58,7 +64,9 @@ def _find(path: Path, layout: str | None, role: str) -> tuple[list[Path], str]:
     layout = layout or next((kind for kind in ("xyxy", "voc", "coco") if kind in found), None)
     files = found.get(layout if layout in ("voc", "coco") else "xyxy")
     if not layout or not files:
-        raise ValueError(f"{path}: no {layout or '.txt, .xml or .json'} files directly in it")
+        inner = [entry.name for entry in sorted(path.glob("[!.]*")) if entry.is_dir()]
+        advice = f". Name one of its folders: {some(inner)}." if inner else ""
+        raise ValueError(f"{path}: no {layout or '.txt, .xml or .json'} files in it{advice}")
     if layout == "coco" and len(files) > 1:
         raise ValueError(f"{path}: has {len(files)} JSON files. Name one of them.")
     return files, layout
@@ -70,8 +78,7 @@ def _check_numbers(side: Side, role: str) -> None:
             raise ValueError(f"{side.locate(np.argwhere(wrong)[0, 0])}: {cause}")
 
     xywh = side.boxes.xywh
-    largest = np.maximum(xywh.max(initial=0), -xywh.min(initial=0))
-    if not largest < _LARGEST_PIXEL:
+    if not np.maximum(xywh.max(initial=0), -xywh.min(initial=0)) < _LARGEST_PIXEL:
         refuse(~(abs(xywh) < _LARGEST_PIXEL), "a coordinate is not finite, or is absurdly large")
     if role == "detection":
         refuse(~np.isfinite(side.boxes.scores), "the score is not finite")
@@ -81,11 +88,12 @@ def _check_numbers(side: Side, role: str) -> None:
             f"expected fractions of the image's size, got what look like pixels. "
             f"Check --{role}-layout and --{role}-relative.",
         )
-    elif largest < 1.5:
+    elif are_fractions(xywh):
         refuse(
             xywh % 1 != 0,
             f"all coordinates look like fractions of the image's size, not pixels. Pass "
-            f"--{role}-layout yolo, or --{role}-relative with the layout that they have.",
+            f"--{role}-layout yolo (class, centre, size, then any score), or --{role}-relative "
+            "with the layout that they have.",
         )
     if side.layout != "coco":  # where the layout is certain, such a box just overlaps nothing
         refuse(
@@ -99,6 +107,6 @@ def _named(side: Side, names: dict[Id, str], file: Path | None) -> Side:
     for index, key in enumerate(side.classes.ids):
         if key not in names:
             row = int(np.argmax(side.boxes.labels == index))
-            raise ValueError(f"{side.locate(row)}: the class {key!r} is not in {file}")
+            raise ValueError(f"{side.locate(row)}: the class {key!r} is not in {file}. {RENUMBER}")
     ids = list(dict.fromkeys([*side.classes.ids, *names]))
     return replace(side, classes=Catalog(ids, [names[key] for key in ids]))

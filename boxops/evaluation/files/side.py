@@ -16,6 +16,10 @@ LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco")
 MAX_JSON_BYTES = 4 << 30
 MAX_FILE_BYTES = 64 << 20  # of every other file
 SWAPPED = "Are the truth and the detections swapped?"
+RENUMBER = (
+    "If the sides number their classes differently, pass --truth-names and --detection-names, "
+    "or --detection-first-class 1 for numbers that start at 1."
+)
 
 _INTEGER = re.compile(r"[+-]?\d{1,100}")
 _DECIMAL = re.compile(r"[+-]?\d+\.\d*([eE][+-]\d\d)?")
@@ -30,12 +34,14 @@ class Source:
             By default the extension tells, and text is `"xyxy"`.
         relative: coordinates are fractions of the image's size, as they always are in YOLO text.
         names: a file that names the class numbers: a name a line, or a YOLO `data.yaml`.
+        first_class: is subtracted from the class numbers, before they are named or joined.
     """
 
     path: str | Path
     layout: str | None = None
     relative: bool = False
     names: str | Path | None = None
+    first_class: int = 0
 
     def __post_init__(self) -> None:
         if self.layout not in (None, *LAYOUTS):
@@ -64,6 +70,7 @@ class Side(Generic[SomeBoxes]):
     sizes: np.ndarray  # width and height by image; 0 if unknown
     locate: Callable[[int], str]  # a box's file, and its place there
     relative: bool = False
+    is_one_image: bool = False  # one image's file was given, not a folder
 
 
 def as_id(value: int | float | str) -> Id:

@@ -80,6 +80,8 @@ def _complaint(line: str, spaced: str, layout: str, scored: bool) -> str:
         hint = f" The row has a number too many, such as a score. {SWAPPED}"
     elif numbers > 5 and re.search(r"\d,\d", line) and re.search(r"\d[\s;]+\d", line):
         hint = " Write decimals with a point."
+    elif numbers > 6 and layout == "yolo":
+        hint = " Polygons, keypoints and rotated boxes are not read."
     return f"expected `{expected}`, got {line.strip()[:100]!r}.{hint}"
 
 
