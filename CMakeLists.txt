@@ -6,6 +6,7 @@ project(boxops VERSION ${version} LANGUAGES CXX)
 option(BOXOPS_PYTHON "Build the pybind11 module" ON)
 option(BOXOPS_HARNESS "Build the CUDA kernels for the host, for the tests" OFF)
 option(BOXOPS_WERROR "Treat warnings as errors" OFF)
+option(BOXOPS_SANITIZE "Stop at the first memory error or undefined behavior, for the tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -29,6 +30,12 @@ target_compile_options(
   boxops_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi;-Wno-restrict>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${BOXOPS_WERROR}>>:-Werror>")
+if(BOXOPS_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow)
+  target_compile_options(boxops_flags INTERFACE
+                         "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-fno-sanitize-recover=all;-g1>")
+  add_link_options(${sanitizers})
+endif()
 
 # Schemas, argument checks and allocation. Each back end's library links its own copy.
 add_library(boxops_ops OBJECT csrc/ops/arguments.cpp csrc/ops/overlap.cpp

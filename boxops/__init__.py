@@ -1,5 +1,8 @@
 """Fast, exact box arithmetic for object detection, on the CPU and CUDA."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from boxops import (  # noqa: F401
     _autograd,
     _fakes,
@@ -49,3 +52,13 @@ __all__ = [
     "soft_nms",
     "unpad",
 ]
+
+if TYPE_CHECKING:
+    from boxops import evaluation as evaluation
+else:
+
+    def __getattr__(name: str) -> object:
+        """`boxops.evaluation` needs more than torch, so it is imported on first use."""
+        if name == "evaluation":
+            return importlib.import_module("boxops.evaluation")
+        raise AttributeError(f"module 'boxops' has no attribute {name!r}")

@@ -7,7 +7,12 @@ if(NOT BOXOPS_TORCH_DIR)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c
             "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-    OUTPUT_VARIABLE BOXOPS_TORCH_DIR OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    OUTPUT_VARIABLE torch_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  # In conda's package the library is a link, and the headers are beside what it points to.
+  if(EXISTS "${torch_package}/lib/libtorch_cpu.so")
+    file(REAL_PATH "${torch_package}/lib/libtorch_cpu.so" torch_library)
+    get_filename_component(BOXOPS_TORCH_DIR "${torch_library}/../.." ABSOLUTE)
+  endif()
 endif()
 if(NOT EXISTS "${BOXOPS_TORCH_DIR}/include/torch/csrc/stable/c/shim.h")
   message(FATAL_ERROR "boxops needs torch 2.10 or later, and found none in '${BOXOPS_TORCH_DIR}'. "

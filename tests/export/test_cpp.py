@@ -1,42 +1,22 @@
 """Installs the ops library with CMake, then builds and runs the C++ example against it."""
 
 import runpy
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 
 import boxops
-
-ROOT = Path(__file__).resolve().parents[2]
-
-
-def run(*command, status=0):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result.stdout + result.stderr
-
-
-def build(source, folder, *options):
-    # The build type "None" adds no flags: optimizing would only make the test slower.
-    run("cmake", "-S", source, "-B", folder, "-G", "Ninja", "-DCMAKE_BUILD_TYPE=None", *options)
-    run("cmake", "--build", folder)
+from tests.building import ROOT, UNOPTIMIZED, build_project, cmake_build, run
 
 
 @pytest.fixture(scope="module")
 def detect(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cpp")
-    options = ("-DBOXOPS_PYTHON=OFF", "-DBOXOPS_CUDA=OFF", f"-DPython_EXECUTABLE={sys.executable}")
-    build(ROOT, folder / "library", *options)
-    run("cmake", "--install", folder / "library", "--prefix", folder / "installed")
-    shutil.rmtree(folder / "library")
+    run("cmake", "--install", cmake_build("cpp", UNOPTIMIZED), "--prefix", folder / "installed")
     prefix = (folder / "installed").rename(folder / "moved prefix")
-    linker = "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--as-needed"
-    build(ROOT / "examples/cpp", folder / "example", f"-DCMAKE_PREFIX_PATH={prefix}", linker)
-    return folder / "example/detect"
+    options = f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--as-needed"
+    return build_project(ROOT / "examples/cpp", folder / "example", *options) / "detect"
 
 
 @pytest.fixture
@@ -63,8 +43,8 @@ def test_program_prints_the_detections(detect, saved, brightness):
 
 
 def test_program_links_boxops_and_no_python(detect):
-    libraries = [line.split()[0] for line in run("ldd", detect).splitlines()]
-    assert "libboxops.so" in libraries
+    libraries = {line.split()[0]: line for line in run("ldd", detect).splitlines()}
+    assert "moved prefix" in libraries["libboxops.so"]
     assert not any("python" in library for library in libraries)
 
 
