@@ -17,6 +17,8 @@ class CMakeBuild(build_ext):
         source = Path(__file__).resolve().parent
         build = Path(self.build_temp).resolve()
         package = Path(self.get_ext_fullpath(MODULE)).resolve().parent
+        # Else a build without CUDA would ship the CUDA library of an earlier one.
+        (package / "libboxops_cuda.so").unlink(missing_ok=True)
         # --fresh: a cached configuration may name an isolated build environment that is gone.
         configure = ["--fresh", "-S", source, "-B", build, "-G", "Ninja"]
         configure += [f"-DPython_EXECUTABLE={sys.executable}"]
