@@ -98,7 +98,12 @@ BOXOPS_INLINE V greater_number(V a, V b) {
 // `x` if it is positive, else +0. Both forms of the maximum give that for NaN and -0 too.
 template <class V>
 BOXOPS_INLINE V positive_part(V x) {
-  return greater_number(x, V{});
+  V zero{};
+#if defined(__SSE2__) && !defined(__CUDACC__) && !defined(__clang__)
+  // GCC takes two instructions for a maximum with a zero that it can see.
+  if constexpr (sizeof(V) <= __BIGGEST_ALIGNMENT__) asm("" : "+v"(zero));
+#endif
+  return greater_number(x, zero);
 }
 
 template <class V>

@@ -43,6 +43,36 @@ void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int
   }
 }
 
+// For a metric too costly to waste lanes on: first every pair as if apart, then the pairs whose
+// bounds touch, packed into full vectors.
+template <class Metric, class T>
+void fill_sparse_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
+                       const Tile<Metric, T>& column_boxes, int64_t columns, int64_t at) {
+  constexpr int kStep = kLanes<T>;
+  const Results out = problem.out;
+  for (int64_t row = 0; row < rows; ++row, at += problem.pairs.columns) {
+    const auto box = row_boxes.everywhere(row);
+    uint32_t near[kTileBoxes + kListSlack];
+    int64_t count = 0;
+    for (int64_t first = 0; first < columns; first += 64) {
+      uint64_t touching = 0;
+      for (int64_t i = first; i < lesser(first + 64, columns); i += kStep) {
+        const auto& others = column_boxes.vectors[uint64_t(i) / kStep];
+        touching |= bits(touches(box.box, others.box)) << (i - first);
+        store_results<T>(out, at + i, overlap_when_apart(box, others), columns - i);
+      }
+      count += list_bits(touching & low_bits(columns - first), uint32_t(first), near + count);
+    }
+    for (int64_t first = 0; first < count; first += kStep) {
+      const auto others = gather<Metric::template Measured, T>(
+          [&](int lane) { return column_boxes.at(near[lesser(first + lane, count - 1)]); });
+      const Vec<T> values = Metric::value(box, others, Epsilons<Vec<T>>{});
+      for (int lane = 0; lane < lesser<int64_t>(kStep, count - first); ++lane)
+        out.set(at + near[first + lane], values[lane]);
+    }
+  }
+}
+
 template <class Metric, class T>
 void fill_matrix(const IouProblem& problem, int threads) {
   const Pairs& pairs = problem.pairs;
@@ -64,7 +94,12 @@ void fill_matrix(const IouProblem& problem, int threads) {
     for (int64_t left = begin; left < end; left += kTileBoxes) {
       const int64_t width = lesser(kTileBoxes, end - left);
       tiles[1].fill(pairs.boxes2, offsets.second, left, width);
-      fill_block(problem, tiles[0], height, tiles[1], width, (item * rows + top) * columns + left);
+      const int64_t at = (item * rows + top) * columns + left;
+      if constexpr (Metric::kCostly) {
+        fill_sparse_block(problem, tiles[0], height, tiles[1], width, at);
+      } else {
+        fill_block(problem, tiles[0], height, tiles[1], width, at);
+      }
     }
   });
 }

@@ -1,66 +1,76 @@
 // Finds the points inside windows, for a batch of windows at a time and with almost no branch that
 // depends on the data.
 //
-// Points are laid out by `lay_out` and cut into leaves; a point's place in that layout is its
-// slot. A tree of bounds leads to the leaves that a window meets. A leaf
-// holds each coordinate as a byte on its own scale, so one instruction compares a whole vector of
-// points. Every map from coordinates to bytes keeps their order, so no point is missed; a poor
-// layout or scale only lets more through.
+// Each coordinate is cut into bins, and for each bin a bitmask holds the points below it. The
+// points in a range of bins are then one mask less another, so eight loads test a whole vector of
+// points against a window. Every map from coordinates to bins keeps their order, so no point is
+// missed; a poor one only lets more through.
+//
+// Many points are cut into leaves, each with its own bins, under a tree of bounds; they must come
+// in the order that `lay_out` gives. Few points are one leaf, in any order. A point's number is its
+// slot.
 #pragma once
 
 #include "cpu/layout.h"
-#include "cpu/sort.h"
+#include "cpu/scratch.h"
+#include "cpu/tuning.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-// (window, place) pairs, where a place is a node, a leaf or a slot.
-struct Visits {
-  // `append` may write this far past the end.
-  static constexpr int kSlack = 64;
-
-  uint32_t* places;
-  uint8_t* windows;
-  int64_t count;
-
-  // Adds `first + i` for each bit i of `word`. It writes four at a time, wanted or not, which costs
-  // less than guessing how many there are.
-  BOXOPS_INLINE void append(uint64_t word, uint32_t first, uint8_t window) {
-    int64_t at = count;
-    count += __builtin_popcountll(word);
-    do {
-      store(windows + at, window * 0x01010101u);
-      for (int i = 0; i < 4; ++i, word &= word - 1) {
-        places[at++] = first + lowest_bit(word | uint64_t(1) << 63);
-      }
-    } while (word);
-  }
-};
-
 class Index {
  public:
-  // `ids[slot]` receives the number of the point in each slot.
-  Index(const Point* points, int64_t count, uint32_t* ids, int threads);
+  // Coordinate d of point i is `coordinates[d * stride + i]`, up to a whole number of vectors.
+  Index(const float* coordinates, int64_t stride, int64_t count, int threads);
 
-  BOXOPS_INLINE bool holds(uint32_t slot) const { return present_[slot / 64] >> slot % 64 & 1; }
-
-  BOXOPS_INLINE void remove_if(uint32_t slot, uint64_t condition) {
-    present_[slot / 64] &= ~(condition << slot % 64);
-  }
+  // The points that are not yet removed, of the 64 from `first` on, a multiple of 64.
+  BOXOPS_INLINE uint64_t& present(uint64_t first) const { return present_[first / 64]; }
 
   // Starts a search with up to `kBatch` windows, which must outlive it.
   void search(const Window* windows, int count);
 
-  // The next (window, slot) pairs of the search, among the points not yet removed; none at its end.
-  // The caller may write up to `Visits::kSlack` entries past them.
-  Visits next_hits();
+  // Calls `use(window, first)` for the runs of `kRun` slots from `first` on in which the search
+  // finds a point. It may find points that were removed while it ran.
+  template <int kRun, class Use>
+  BOXOPS_INLINE void each_hit(Use use) {
+    Hits hits;
+    while (pending_.count > 0) {
+      // Each round takes one run from every word that has any left.
+      for (int64_t left = read_masks(hits), still; left > 0; left = still) {
+        still = 0;
+        for (int64_t i = 0; i < left; ++i) {
+          const uint32_t at = hits.open[i], word = hits.words[at];
+          const uint32_t first = __builtin_ctz(word) & -kRun,
+                         rest = word & uint32_t(~low_bits(kRun) << first);
+          hits.words[at] = rest;
+          hits.open[still] = at;
+          still += rest != 0;
+          use(hits.windows[at / kLineWords],
+              hits.first_slots[at / kLineWords] + at % kLineWords * 32 + first);
+        }
+      }
+    }
+  }
 
  private:
-  static constexpr int kLeafWords = tuning::kLeafBoxes / 64;
-  static constexpr int kLeavesAtOnce = 64;
-  static constexpr int kMostHits = kLeavesAtOnce * tuning::kLeafBoxes;
+  // A mask is read a cache line at a time.
+  static constexpr int kLine = 64, kLinePoints = 8 * kLine, kLineWords = kLine / 4;
+  // What `read_masks` reads at once.
+  static constexpr int kMostLines = 64;
+  static_assert(kMostLines * kLinePoints >= tuning::kOneLeafBoxes);
 
-  struct alignas(64) Leaf {
-    uint8_t bytes[4][tuning::kLeafBoxes];
+  // (window, node or leaf) pairs.
+  struct Visits {
+    uint32_t* places;
+    uint8_t* windows;
+    int64_t count;
+  };
+
+  // The points found in some lines, and which words of them are not empty.
+  struct Hits {
+    alignas(kLine) uint32_t words[kMostLines * kLineWords];
+    uint32_t first_slots[kMostLines];
+    uint8_t windows[kMostLines];
+    uint32_t open[kMostLines * kLineWords + kListSlack];
   };
 
   struct alignas(64) Node {
@@ -71,21 +81,25 @@ class Index {
     int64_t first_node, children;
   };
 
-  Window fill_leaf(int64_t leaf, const Point* points, const uint32_t* ids, int64_t count);
+  Window fill_leaf(int64_t leaf, const float* coordinates, int64_t stride, int64_t count);
+  // Reads some pending leaves, and returns the length of `hits.open`.
+  int64_t read_masks(Hits& hits);
   void build_tree(Window* bounds);
   Visits visit_buffer(int which) const;
 
-  const int64_t leaf_count_;
-  const int64_t visit_room_;
-  Scratch<Leaf> leaves_;
+  const int64_t line_count_, leaf_lines_, leaf_count_;
+  const int bins_, mask_bytes_;
+  const int64_t leaf_bytes_, visit_room_;
+  Scratch<uint8_t> masks_;  // [leaf, coordinate, bins + 1]
   Scratch<Scale> scales_;
   Scratch<uint64_t> present_;
   Scratch<Node> nodes_;
-  Scratch<uint32_t> places_;  // two buffers of visits, then the hits
+  Scratch<uint32_t> places_;  // two buffers of visits
   Scratch<uint8_t> place_windows_;
   Level levels_[32];  // from the leaves' parents up to the root
   int depth_ = 0;
 
+  int64_t first_line_ = 0;  // those before it are empty
   const Window* windows_ = nullptr;
   Visits pending_{};  // the leaves that the search has yet to read
 };

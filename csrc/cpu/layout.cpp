@@ -6,6 +6,10 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 
 void lay_out(const Point* points, int64_t count, int64_t leaf, uint32_t* ids, int threads) {
+  if (count <= leaf) {
+    for (int64_t i = 0; i < count; ++i) ids[i] = uint32_t(i);
+    return;
+  }
   constexpr float kTop = 1 << 24;
   const Window range = typical_range(count, 32 + count / 256, [=](int64_t i) { return points[i]; });
   const Scale scale(range, kTop);

@@ -162,6 +162,39 @@ class Scan {
   Wide floor_;  // only scores above it are of interest
 };
 
+// Each thread scans a part of the boxes into a list of its own.
+template <class Score>
+void find_candidates(const MulticlassProblem& problem, const Score* scores, int64_t room,
+                     Shortlist<KeyOf<Score>>& best, int threads) {
+  using Key = KeyOf<Score>;
+  const auto scan = [&](Shortlist<Key>& list, int64_t begin, int64_t end) {
+    Scan<Score> pass(problem, scores, list);
+    Scan<Score>::goes_along_boxes(problem) ? pass.along_boxes(begin, end)
+                                           : pass.along_classes(begin, end);
+  };
+  const int64_t boxes = problem.boxes_per_image;
+  if (threads == 1) return scan(best, 0, boxes);
+
+  struct Found {
+    int64_t count;
+    Key worst;
+  };
+  const int64_t part = divide_up(
+      boxes,
+      lesser<int64_t>(threads, divide_up(2 * boxes * problem.classes, tuning::kParallelScores)));
+  const int64_t parts = divide_up(boxes, part), part_room = lesser(room, part * problem.classes);
+  Scratch<Item<Key>> items(parts * part_room);
+  Scratch<Found> found(parts);
+  parallel_ranges(boxes, part, threads, [&](int64_t begin, int64_t end) {
+    Shortlist<Key> list(part_room, false);
+    scan(list, begin, end);
+    memcpy(items + begin / part * part_room, list.items(), list.count() * sizeof(Item<Key>));
+    found[begin / part] = {list.count(), list.worst()};
+  });
+  for (int64_t i = 0; i < parts; ++i)
+    best.merge(items + i * part_room, found[i].count, found[i].worst);
+}
+
 // Suppresses among the ranked candidates and writes the image's detections. Returns their number.
 template <class T, class Wide>
 int64_t detect(const MulticlassProblem& problem, int64_t image, const uint32_t* candidates,
@@ -198,8 +231,7 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
   int64_t kept = 0;
   const auto attempt = [&](int64_t room) {
     Shortlist<KeyOf<Score>> best(room, !(along_boxes && problem.multi_label));
-    Scan<Score> scan(problem, scores, best);
-    along_boxes ? scan.along_boxes(0, boxes) : scan.along_classes(0, boxes);
+    find_candidates(problem, scores, room, best, threads);
     Scratch<uint32_t> candidates(best.count());
     best.rank(candidates);
     const int64_t count = lesser(best.count(), problem.max_candidates);

@@ -20,6 +20,20 @@ class Shortlist {
     if (count_ > room_) halve();
   }
 
+  // Takes in the list of some later candidates.
+  void merge(const Item<Key>* items, int64_t count, Key worst) {
+    if (worst < worst_) {
+      worst_ = worst;
+      int64_t left = 0;
+      for (int64_t i = 0; i < count_; ++i) {
+        items_[left] = items_[i];
+        left += items_[i].key <= worst;
+      }
+      count_ = left;
+    }
+    for (int64_t i = 0; i < count; ++i) offer(items[i].key, items[i].index);
+  }
+
   // Offers what is known to fit.
   BOXOPS_INLINE Item<Key>* claim(int64_t count) {
     count_ = count;
@@ -31,6 +45,7 @@ class Shortlist {
   // No key above this is accepted.
   Key worst() const { return worst_; }
   int64_t count() const { return count_; }
+  const Item<Key>* items() const { return items_; }
 
   // Writes the indices of what it holds, by key and then by index. Call it once, at the end.
   void rank(uint32_t* order) {

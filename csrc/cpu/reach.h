@@ -10,86 +10,102 @@
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-// The first coordinate grows with x, and the second with y.
-using Point = Vec<float, 4>;
+// The coordinates of one box in each lane. Rounding them to float keeps their order.
+template <class T>
+using Points = Numbers<Vec<float, kLanes<T>>, 4>;
 
-// Closed on both sides. It holds no point with a NaN.
-struct Window {
-  Point low, high;
+// Closed on both sides. They hold no point with a NaN.
+template <class T>
+struct Windows {
+  Points<T> low, high;
 };
 
-constexpr float kInfinity = __builtin_inff();
-constexpr Window kEverywhere{Point{} - kInfinity, Point{} + kInfinity};
-constexpr Window kNowhere{kEverywhere.high, kEverywhere.low};
+template <class V>
+BOXOPS_INLINE auto as_floats(V numbers) {
+  return __builtin_convertvector(numbers, Vec<float, kLanes<Lane<V>>>);
+}
 
-template <class T>
-BOXOPS_INLINE bool has_area(const Box<T>& box) {
+template <class V>
+BOXOPS_INLINE auto has_area(const Box<V>& box) {
   return (box.x2 > box.x1) & (box.y2 > box.y1);
 }
 
-// For any metric: boxes must intersect. A point is the four corners. Rounding them to float keeps
-// their order.
+// For any metric: boxes must intersect. A point is the four corners.
+template <class T>
 struct Touching {
-  template <class T>
-  BOXOPS_INLINE Point point(const Box<T>& box) const {
-    return __builtin_convertvector(same_bits<Vec<T, 4>>(box), Point);
+  using V = Vec<T>;
+
+  BOXOPS_INLINE Points<T> points(const Box<V>& box) const {
+    return {{as_floats(box.x1), as_floats(box.y1), as_floats(box.x2), as_floats(box.y2)}};
   }
 
-  template <class T>
-  BOXOPS_INLINE Window window(const Box<T>& box) const {
-    const Point p = point(box);
-    if (!has_area(box)) return kNowhere;
-    return {Point{-kInfinity, -kInfinity, p[0], p[1]}, Point{p[2], p[3], kInfinity, kInfinity}};
+  BOXOPS_INLINE Windows<T> windows(const Box<V>& box) const {
+    const V far = constant<V>(kInfinity);
+    return {points({has_area(box) ? -far : far, -far, box.x1, box.y1}),
+            points({has_area(box) ? box.x2 : -far, box.y2, far, far})};
   }
 };
 
-// For metrics that are at most the IoU. IoU > t needs, on each axis, the other box's size to be
-// between t and 1/t times the kept one's, and its centre within (1/t - 1) / 2 times that size. A
-// point is the centre and the size.
+// For metrics that are at most the IoU. A point is the centre, the area and width / height. Against
+// the kept box, IoU > t needs
+//   - a centre within (1/t - 1) / 2 times its size on each axis: the farthest is that of a box that
+//     holds it and is longer on one side;
+//   - an area within a factor of 1/t;
+//   - proportions within a factor of ((1/t + 1) / 2)^2: a box a times as wide and 1/b times as high
+//     has at most the IoU 1 / (a + b - 1).
 template <class T>
 class Alike {
  public:
+  using V = Vec<T>;
+
   // Below this, these windows are looser than those of `Touching`.
   static constexpr double kLeastThreshold = 0.2;
 
-  explicit Alike(T threshold) {
-    // A computed IoU is within a dozen roundings of the true one, and a window within a few more.
-    const T t = threshold * T(1 - 1e-5), shift = (1 / t - 1) / 2;
-    below_ = Quad{shift, shift, 1 - t, 1 - t};
-    above_ = Quad{shift, shift, 1 / t - 1, 1 / t - 1};
-  }
+  // A computed IoU is within a dozen roundings of the true one, and a window within a few more.
+  explicit Alike(T threshold)
+      : area_(1 / (threshold * T(1 - 1e-5))),
+        shift_((area_ - 1) / 2),
+        skew_((1 + shift_) * (1 + shift_)) {}
 
-  BOXOPS_INLINE Point point(const Box<T>& box) const { return spread(centre_and_size(box)); }
+  BOXOPS_INLINE Points<T> points(const Box<V>& box) const { return spread(described(box)); }
 
-  BOXOPS_INLINE Window window(const Box<T>& box) const {
-    const Quad own = centre_and_size(box), size{own[2], own[3], own[2], own[3]};
-    // Where areas underflow, a computed IoU can be anything.
-    if (!(own[2] * own[3] > T(1e-30) && own[2] > 0)) return has_area(box) ? kEverywhere : kNowhere;
-    if (own[2] * own[3] == T(kInfinity)) return kNowhere;  // its every IoU is 0 or NaN
+  BOXOPS_INLINE Windows<T> windows(const Box<V>& box) const {
+    const auto [x, y, area, proportions] = described(box).at;
     // A centre is rounded relative to its distance from the origin, not to the box's size.
-    const Quad margin = greater(own, -own) * T(4 * kEpsilon) + T(FLT_MIN);
-    return {spread(own - (size * below_ + margin)), spread(own + (size * above_ + margin))};
+    const V dx = (box.x2 - box.x1) * shift_ + magnitude(x) * T(4 * kEpsilon);
+    const V dy = (box.y2 - box.y1) * shift_ + magnitude(y) * T(4 * kEpsilon);
+    Numbers<V, 4> low{{x - dx, y - dy, area * (1 / area_), proportions * (1 / skew_)}};
+    Numbers<V, 4> high{{x + dx, y + dy, area * area_, proportions * skew_}};
+    // Where these leave the range of normal numbers, rounding can do anything.
+    const auto tame = has_area(box) & (lesser(area, proportions) > T(1e-30)) &
+                      (greater(area, proportions) < T(1e30));
+    const V far = has_area(box) ? constant<V>(kInfinity) : constant<V>(-kInfinity);
+    for (int d = 0; d < 4; ++d) {
+      low.at[d] = tame ? low.at[d] : -far;
+      high.at[d] = tame ? high.at[d] : far;
+    }
+    return {spread(low), spread(high)};
   }
 
  private:
-  using Quad = Vec<T, 4>;
   static constexpr double kEpsilon = sizeof(T) == 4 ? FLT_EPSILON : DBL_EPSILON;
 
-  static BOXOPS_INLINE Quad centre_and_size(const Box<T>& box) {
-    const Quad q = same_bits<Quad>(box);
-    return Quad{q[0], q[1], q[0], q[1]} * Quad{0.5, 0.5, -1, -1} +
-           Quad{q[2], q[3], q[2], q[3]} * Quad{0.5, 0.5, 1, 1};
+  static BOXOPS_INLINE Numbers<V, 4> described(const Box<V>& box) {
+    return {{box.x1 * T(0.5) + box.x2 * T(0.5), box.y1 * T(0.5) + box.y2 * T(0.5), area(box),
+             (box.x2 - box.x1) / (box.y2 - box.y1)}};
   }
 
-  // Sizes go on a logarithmic scale, which their bits are. This keeps the order of positive sizes,
-  // and puts the others below them.
-  static BOXOPS_INLINE Point spread(Quad numbers) {
-    const Point linear = __builtin_convertvector(numbers, Point);
-    const Point logarithmic = __builtin_convertvector(Vec<int32_t, 4>(linear), Point);
-    return Vec<int32_t, 4>{-1, -1, 0, 0} ? linear : logarithmic;
+  // The last two go on a logarithmic scale, which their bits are. This keeps the order of positive
+  // numbers, and puts negative ones below them.
+  static BOXOPS_INLINE Points<T> spread(const Numbers<V, 4>& numbers) {
+    const auto logarithm = [](V x) BOXOPS_LAMBDA {
+      return __builtin_convertvector(Vec<int32_t, kLanes<T>>(as_floats(x)), Vec<float, kLanes<T>>);
+    };
+    return {{as_floats(numbers.at[0]), as_floats(numbers.at[1]), logarithm(numbers.at[2]),
+             logarithm(numbers.at[3])}};
   }
 
-  Quad below_, above_;
+  T area_, shift_, skew_;
 };
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

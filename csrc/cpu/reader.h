@@ -62,6 +62,14 @@ struct Tile {
     });
   }
 
+  BOXOPS_INLINE auto at(uint64_t i) const {
+    Numbers<T, sizeof(Lanes) / kVectorBytes> fields;
+    const char* first =
+        reinterpret_cast<const char*>(vectors + i / kLanes<T>) + i % kLanes<T> * sizeof(T);
+    for (T& field : fields.at) field = load<T>(first), first += kVectorBytes;
+    return same_bits<typename Metric::template Measured<T>>(fields);
+  }
+
   // Box `i` in every lane.
   BOXOPS_INLINE Lanes everywhere(uint64_t i) const {
     return splat_lane<T>(vectors[i / kLanes<T>], i % kLanes<T>);

@@ -60,7 +60,14 @@ void give_back_scratch(void* block, size_t bytes) {
   }
 }
 
-void throw_out_of_memory() { throw std::bad_alloc(); }
+void throw_out_of_memory() {
+  struct OutOfMemory : std::bad_alloc {
+    const char* what() const noexcept override {
+      return "boxops can't allocate memory to work on this many boxes: out of memory";
+    }
+  };
+  throw OutOfMemory();
+}
 
 void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
 #if defined(MADV_HUGEPAGE)

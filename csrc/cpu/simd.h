@@ -30,6 +30,8 @@ constexpr int kLanes = kVectorBytes / sizeof(T);
 template <class T, int kCount = kLanes<T>>
 using Vec = typename VectorType<T, kCount>::Type;
 
+constexpr float kInfinity = __builtin_inff();
+
 template <class V>
 BOXOPS_INLINE V load(const void* source) {
   V vector;
@@ -103,21 +105,28 @@ BOXOPS_INLINE uint64_t bits(Mask mask) {
 #endif
 }
 
-// The lowest byte of each of four numbers.
-BOXOPS_INLINE Vec<uint8_t, 4> low_bytes(Vec<int32_t, 4> numbers) {
-#if defined(__SSE2__)
-  const __m128i halves = _mm_packs_epi32(__m128i(numbers & 255), __m128i{});
-  return same_bits<Vec<uint8_t, 4>>(_mm_cvtsi128_si32(_mm_packus_epi16(halves, halves)));
-#else
-  return __builtin_convertvector(numbers, Vec<uint8_t, 4>);
-#endif
-}
+BOXOPS_INLINE int bit_width(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
 
 BOXOPS_INLINE int lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 
 // The lowest `count` bits, for a count from 0 to 64.
 BOXOPS_INLINE uint64_t low_bits(int64_t count) {
   return count >= 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
+}
+
+// Writes `first + i` for each bit i of `word`, and returns how many. It writes four at a time,
+// wanted or not, which costs less than guessing how many there are.
+constexpr int kListSlack = 4;
+
+BOXOPS_INLINE int list_bits(uint64_t word, uint32_t first, uint32_t* out) {
+  const int count = __builtin_popcountll(word);
+  do {
+    for (int i = 0; i < kListSlack; ++i, word &= word - 1) {
+      *out++ = first + lowest_bit(word | kTopBit<uint64_t>);
+      asm("" ::: "memory");  // gathering them in a vector first would be slower
+    }
+  } while (word);
+  return count;
 }
 
 // One vector of scores, in the type that they are compared in.

@@ -119,7 +119,7 @@ class SoftSuppressor {
       starts_[0] = 0, starts_[1] = uint32_t(count);
     }
     Scratch<Point> points(count);
-    for (int64_t i = 0; i < count; ++i) points[i] = Touching{}.point(read(candidates[ranks[i]]));
+    for (int64_t i = 0; i < count; ++i) points[i] = centre(read(candidates[ranks[i]]));
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t begin = starts_[group], end = starts_[group + 1];
       lay_out(points + begin, end - begin, block_vectors_ * kStep, in_slot + begin, 1);

@@ -14,8 +14,6 @@ struct Item {
   uint32_t index;
 };
 
-BOXOPS_INLINE int bit_width(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
-
 // The leading bits of a key, within the range of the keys being sorted.
 template <class Key>
 struct Leading {
@@ -75,9 +73,15 @@ void radix_passes(Item<Key>* items, int64_t count, const Leading<Key> leading, c
   }
   for (int pass = 0; pass < kPasses; ++pass) {
     const Leading<Key> rest{leading.smallest, leading.shift + pass * digit};
-    for (int64_t i = 0; i < count; ++i) {
-      memcpy(to + starts[pass][rest(from[i]) & mask]++, from + i, sizeof(Item<Key>));
+    // Places first, then moves: or each count would wait for the last move's address.
+    constexpr int kRun = 8;
+    int64_t i = 0;
+    for (; i + kRun <= count; i += kRun) {
+      uint32_t places[kRun];
+      for (int j = 0; j < kRun; ++j) places[j] = starts[pass][rest(from[i + j]) & mask]++;
+      for (int j = 0; j < kRun; ++j) memcpy(to + places[j], from + i + j, sizeof(Item<Key>));
     }
+    for (; i < count; ++i) to[starts[pass][rest(from[i]) & mask]++] = from[i];
     Item<Key>* const sorted = to;
     to = from;
     from = sorted;

@@ -8,6 +8,7 @@
 #include "core/metrics.h"
 #include "cpu/index.h"
 #include "cpu/parallel.h"
+#include "cpu/reach.h"
 #include "cpu/reader.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
@@ -34,23 +35,22 @@ class Suppressor {
       const int kept = settle(shapes_, ids_, size);
       shapes_ += size, ids_ += size, count_ -= size;
       if (count_ == 0 || kept_ >= max_output_) break;
-      if (count_ > tuning::kSweepBoxes && !(sweeps_pay && kept <= kSweepKept)) {
+      if (count_ > tuning::kSweepBoxes && !(sweeps_pay && kept <= tuning::kSweepKept)) {
         run_indexed(kept, threads);
         break;
       }
       const int64_t before = count_;
       sweep(kept);
-      sweeps_pay = (before - count_) * kSweepYield >= before * kept;
+      sweeps_pay = (before - count_) * tuning::kSweepYield >= before * kept;
     }
     return kept_;
   }
 
  private:
   using Lanes = typename Metric::template Shape<Vec<T>>;
+  using Sketches = decltype(Metric::sketch(Lanes{}));
   static constexpr int kBatch = tuning::kBatch;
   static constexpr int kStep = kLanes<T>;
-  static constexpr int kSweepKept = 16;
-  static constexpr int kSweepYield = 48;
 
   template <class ShapeAt>
   static BOXOPS_INLINE Lanes lanes(ShapeAt shape_at) {
@@ -61,33 +61,42 @@ class Suppressor {
     return read_lanes<Metric, T>([=](int64_t i) { return shapes[i]; }, first, count);
   }
 
-  static BOXOPS_INLINE auto suppressed(const Shape& kept, const Lanes& others, Vec<T> threshold) {
-    return suppresses<Metric>(Metric::sketch(splat_record<Metric::template Shape>(kept)),
-                              Metric::sketch(others), threshold);
-  }
-
   // Decides a batch that no earlier box suppresses. Leaves the kept ones in `fresh_` and returns
   // their number.
   int settle(const Shape* shapes, const uint32_t* ids, int size) {
-    uint64_t victims[kBatch] = {};
+    using Bits = Vec<IntegerLike<T>>;
     const Vec<T> threshold = threshold_;
+    IntegerLike<T>
+        rivals[kBatch];  // for each box, a bit for each earlier one that would suppress it
     for (int first = 0; first < size; first += kStep) {
-      const Lanes others = lanes_from(shapes, first, size);
-      const int rivals = lesser(first + kStep, size) - 1;
-      for (int i = 0; i < rivals; ++i) {
-        victims[i] |= bits(suppressed(shapes[i], others, threshold)) << first;
+      const auto others = batch_[first / kStep] = Metric::sketch(lanes_from(shapes, first, size));
+      Bits found{};
+      for (int i = lesser(first + kStep, size) - 2; i >= 0; --i) {
+        found = found + found - suppresses<Metric>(member(i), others, threshold);  // true is -1
       }
+      store(rivals + first, found);
     }
     int kept = 0;
     uint32_t* kept_ids = kept_ids_ + kept_;
-    for (uint64_t open = low_bits(size); open; ++kept) {
-      const int i = lowest_bit(open);
-      open &= (open - 1) & ~victims[i];
-      fresh_[kept] = shapes[i];
+    for (uint32_t i = 0, kept_bits = 0; i < uint32_t(size); ++i) {
+      const uint32_t keep = !(rivals[i] & kept_bits);
+      kept_bits |= keep << i;
+      if (Metric::kCostly) fresh_[kept] = shapes[i];
+      fresh_members_[kept] = uint8_t(i);
       kept_ids[kept] = ids[i];
+      kept += keep;
     }
     kept_ += kept;
     return kept;
+  }
+
+  // Box `i` of the last batch, in every lane.
+  BOXOPS_INLINE auto member(uint32_t i) const {
+    return splat_lane<T>(batch_[i / kStep], i % kStep);
+  }
+
+  BOXOPS_INLINE void splat_fresh(int fresh, Sketches* kept) const {
+    for (int i = 0; i < fresh; ++i) kept[i] = member(fresh_members_[i]);
   }
 
   // Tests every undecided box against the fresh ones, and closes the gaps.
@@ -96,12 +105,14 @@ class Suppressor {
     uint32_t* const ids = ids_;
     const Vec<T> threshold = threshold_;
     const int64_t count = count_;
+    Sketches kept[kBatch];
+    splat_fresh(fresh, kept);
     int64_t left = 0;
     for (int64_t first = 0; first < count; first += kStep) {
-      const Lanes others = lanes_from(shapes, first, count);
-      auto any = suppressed(fresh_[0], others, threshold);
-      for (int i = 1; i < fresh; ++i) any |= suppressed(fresh_[i], others, threshold);
-      uint64_t survivors = ~bits(any);
+      const auto others = Metric::sketch(lanes_from(shapes, first, count));
+      Vec<IntegerLike<T>> hit{};
+      for (int i = 0; i < fresh; ++i) hit |= suppresses<Metric>(kept[i], others, threshold);
+      uint64_t survivors = ~bits(hit);
       for (int64_t i = first; i < lesser(first + kStep, count); ++i, survivors >>= 1) {
         shapes[left] = shapes[i];
         ids[left] = ids[i];
@@ -118,67 +129,125 @@ class Suppressor {
       if (threshold >= Alike<T>::kLeastThreshold)
         return run_indexed(Alike<T>(threshold), fresh, threads);
     }
-    run_indexed(Touching{}, fresh, threads);
+    run_indexed(Touching<T>{}, fresh, threads);
   }
 
   template <class Reach>
   void run_indexed(const Reach reach, int fresh, int threads) {
-    const int64_t count = count_;
+    const int64_t count = count_, padded = divide_up(count, 64) * 64;
     if (count < tuning::kParallelBoxes) threads = 1;
-    constexpr int64_t kGrain = 4096;
-    Scratch<Point> points(count);
-    parallel_ranges(count, kGrain, threads,
-                    [=, shapes = shapes_, points = points.data()](int64_t begin, int64_t end) {
-                      for (int64_t i = begin; i < end; ++i)
-                        points[i] = reach.point(Metric::sketch(shapes[i]).box);
-                    });
-    Scratch<uint32_t> box_in_slot(count), slot_of_box(count);
-    Index index(points, count, box_in_slot, threads);
-    for (int64_t slot = 0; slot < count; ++slot) slot_of_box[box_in_slot[slot]] = uint32_t(slot);
+    const Shape* const shapes = shapes_;
+    const bool moved = count > tuning::kOneLeafBoxes;  // or else a box's slot is its rank
+    Scratch<uint32_t> box_in_slot(moved ? count : 0), slot_of_box(moved ? count : 0);
+    if (moved) {
+      Scratch<Point> centres(count);
+      for (int64_t i = 0; i < count; ++i) centres[i] = centre(Metric::sketch(shapes[i]).box);
+      lay_out(centres, count, tuning::kLeafBoxes, box_in_slot, threads);
+      for (int64_t slot = 0; slot < count; ++slot) slot_of_box[box_in_slot[slot]] = uint32_t(slot);
+    }
+    const auto in_slot = [=, box_in_slot = box_in_slot.data()](int64_t slot)
+                             BOXOPS_LAMBDA { return shapes[moved ? box_in_slot[slot] : slot]; };
+
+    Scratch<Sketches> slots(Metric::kCostly ? 0 : padded / kStep);
+    Scratch<float> coordinates(4 * padded);
+    parallel_ranges(padded, 4096, threads, [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin; first < end; first += kStep) {
+        const Sketches boxes = Metric::sketch(read_lanes<Metric, T>(in_slot, first, count));
+        if (!Metric::kCostly) slots[first / kStep] = boxes;
+        const Points<T> points = reach.points(boxes.box);
+        for (int d = 0; d < 4; ++d) store(coordinates + d * padded + first, points.at[d]);
+      }
+    });
+    Index index(coordinates, padded, count, threads);
 
     for (int64_t next = 0; next < count && kept_ < max_output_;) {
       Window windows[kBatch];
-      for (int i = 0; i < fresh; ++i) windows[i] = reach.window(Metric::sketch(fresh_[i]).box);
+      find_windows(reach, fresh, windows);
       index.search(windows, fresh);
-      for (Visits hits; (hits = index.next_hits()).count > 0;) remove(index, hits, box_in_slot);
+      if constexpr (Metric::kCostly) {
+        remove_pairs(index, in_slot);
+      } else {
+        remove_runs(index, fresh, slots);
+      }
 
-      uint32_t chosen[kBatch];
-      int size = 0;
-      for (; next < count && size < kBatch; ++next) {
-        chosen[size] = uint32_t(next);
-        size += index.holds(slot_of_box[next]);
-      }
-      Shape shapes[kBatch];
+      Shape batch[kBatch];
       uint32_t ids[kBatch];
-      for (int i = 0; i < size; ++i) {
-        index.remove_if(slot_of_box[chosen[i]], 1);
-        shapes[i] = shapes_[chosen[i]];
-        ids[i] = ids_[chosen[i]];
+      int size = 0;
+      const auto take = [&](int64_t box)
+                            BOXOPS_LAMBDA { batch[size] = shapes[box], ids[size++] = ids_[box]; };
+      if (moved) {
+        uint32_t chosen[kBatch];
+        int found = 0;
+        for (; next < count && found < kBatch; ++next) {
+          chosen[found] = uint32_t(next);
+          found += index.present(slot_of_box[next]) >> slot_of_box[next] % 64 & 1;
+        }
+        for (int i = 0; i < found; ++i) {
+          index.present(slot_of_box[chosen[i]]) &= ~(uint64_t(1) << slot_of_box[chosen[i]] % 64);
+          take(chosen[i]);
+        }
+      } else {
+        for (; next < count; next += 64) {
+          uint64_t word = index.present(next);
+          for (; word && size < kBatch; word &= word - 1) take(next + lowest_bit(word));
+          if ((index.present(next) = word)) break;
+        }
       }
-      fresh = settle(shapes, ids, size);
+      fresh = settle(batch, ids, size);
     }
   }
 
-  // The exact test of each (fresh box, slot) pair.
-  void remove(Index& index, const Visits hits, const uint32_t* box_in_slot) {
-    const Shape* const shapes = shapes_;
+  template <class Reach>
+  BOXOPS_INLINE void find_windows(const Reach& reach, int fresh, Window* windows) const {
+    float bounds[kBatch / kStep][8][kStep];
+    for (int v = 0; fresh > 0 && v <= fresh_members_[fresh - 1] / kStep; ++v)
+      store(bounds[v], reach.windows(batch_[v].box));
+    for (int i = 0; i < fresh; ++i) {
+      const float* own = &bounds[fresh_members_[i] / kStep][0][fresh_members_[i] % kStep];
+      windows[i] = {Point{own[0], own[kStep], own[2 * kStep], own[3 * kStep]},
+                    Point{own[4 * kStep], own[5 * kStep], own[6 * kStep], own[7 * kStep]}};
+    }
+  }
+
+  // Tests the whole vector of slots around each hit, which takes less than picking the hit out.
+  void remove_runs(Index& index, int fresh, const Sketches* slots) {
     const Vec<T> threshold = threshold_;
-    for (int lane = 0; lane < kStep; ++lane) {
-      hits.places[hits.count + lane] = hits.places[0];
-      hits.windows[hits.count + lane] = hits.windows[0];
-    }
-    for (int64_t first = 0; first < hits.count; first += kStep) {
-      const uint32_t* slots = hits.places + first;
-      const Lanes kept = lanes([&](int lane) { return fresh_[hits.windows[first + lane]]; });
-      const Lanes others = lanes([&](int lane) { return shapes[box_in_slot[slots[lane]]]; });
+    Sketches kept[kBatch];
+    splat_fresh(fresh, kept);
+    uint64_t* const present = &index.present(0);
+    index.each_hit<kStep>([&](uint32_t window, uint32_t first) BOXOPS_LAMBDA {
+      present[first / 64] &=
+          ~(bits(suppresses<Metric>(kept[window], slots[first / kStep], threshold)) << first % 64);
+    });
+  }
+
+  // Fills each vector with hits, for a test that is too costly to waste lanes on.
+  template <class InSlot>
+  void remove_pairs(Index& index, InSlot in_slot) {
+    uint32_t windows[kStep] = {}, slots[kStep] = {};
+    int count = 0;
+    const auto test = [&] {
+      const Lanes kept = lanes([&](int lane) { return fresh_[windows[lane]]; });
+      const Lanes others = lanes([&](int lane) { return in_slot(slots[lane]); });
       const uint64_t victims =
-          bits(suppresses<Metric>(Metric::sketch(kept), Metric::sketch(others), threshold));
-      for (int lane = 0; lane < kStep; ++lane) index.remove_if(slots[lane], victims >> lane & 1);
-    }
+          bits(suppresses<Metric>(Metric::sketch(kept), Metric::sketch(others), threshold_));
+      for (int lane = 0; lane < count; ++lane)
+        index.present(slots[lane]) &= ~((victims >> lane & 1) << slots[lane] % 64);
+      count = 0;
+    };
+    index.each_hit<1>([&](uint32_t window, uint32_t slot) {
+      windows[count] = window, slots[count] = slot;
+      if (++count == kStep) test();
+    });
+    if (count > 0) test();
   }
 
   const Vec<T> threshold_;
-  Shape fresh_[kBatch];  // the kept boxes of the last batch
+
+  // The last batch, and its kept boxes.
+  Sketches batch_[kBatch / kStep];
+  Shape fresh_[kBatch];
+  uint8_t fresh_members_[kBatch];
 
   // The undecided boxes.
   Shape* shapes_;

@@ -12,21 +12,27 @@ constexpr int64_t kParallelPairs = 40'000;
 constexpr int64_t kPairsPerBox = 8;
 
 // Sorting: up to this many items are ranked by counting, and a radix digit has at most these bits.
-constexpr int64_t kCountingSortItems = 64;
+constexpr int64_t kCountingSortItems = 112;
 constexpr int kDigitBits = 11;
 
-// Suppression: the candidates settled at a time (at most 64), and the survivors up to which testing
-// them all beats building an index.
+// Suppression: the candidates settled at a time (16 or 32), and the survivors up to which testing
+// them all beats building an index. With more, that still pays while a batch keeps at most
+// `kSweepKept` boxes that each remove one in `kSweepYield`.
 constexpr int kBatch = 32;
 constexpr int64_t kSweepBoxes = 192;
+constexpr int kSweepKept = 10;
+constexpr int kSweepYield = 30;
 
-// The index: the boxes in a leaf (a multiple of 64), and the children of a node (at most 64).
-constexpr int kLeafBoxes = 256;
+// The index: the most boxes in a single leaf, else the boxes of each leaf (multiples of 512); the
+// bins of a coordinate, doubled in a large single leaf; and the children of a node (at most 64).
+constexpr int kOneLeafBoxes = 5120;
+constexpr int kLeafBoxes = 512;
+constexpr int kBins = 32;
 constexpr int kFanOut = 32;
 
 // The least boxes for threads across groups, and within one group.
 constexpr int64_t kParallelGroupedBoxes = 1500;
-constexpr int64_t kParallelBoxes = 16'000;
+constexpr int64_t kParallelBoxes = 100'000;
 
 // With a cap on the output, the first attempt ranks this many candidates for each one wanted, plus
 // a floor. Each further attempt ranks `kRetryGrowth` times as many.
