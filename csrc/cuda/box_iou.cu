@@ -29,6 +29,16 @@ constexpr int kMostRows = tuning::kRowBytes / sizeof(RowBox<Metric, T>);
 template <class Metric, class T>
 using RowBoxes = Numbers<RowBox<Metric, T>, kMostRows<Metric, T>>;
 
+// Calls `use(view)`, with the usual kind of view spelled out: no branch then stands between one
+// load and the next, so they overlap.
+template <class T, class Use>
+__device__ __forceinline__ void with_view(const BoxView& view, Use use) {
+  if (std::is_same_v<T, float> && view.packed && view.format == Format::xyxy) {
+    return use(BoxView{{view.values.data, Dtype::f32}, view.box_stride, 1, Format::xyxy, true});
+  }
+  use(view);
+}
+
 template <class Metric, class T>
 __global__ void __launch_bounds__(kStreamThreads, 1)
     fill_matrix(const __grid_constant__ IouProblem problem, const Tiling tiling) {
@@ -51,15 +61,29 @@ __global__ void __launch_bounds__(kStreamThreads, 1)
   for (int64_t item = blockIdx.y; item < pairs.batch.count; item += gridDim.y) {
     const Batch::Offsets offsets = pairs.batch.offsets(item);
     typename Metric::template Measured<T> columns[kColumns];
-    BOXOPS_UNROLL
-    for (int c = 0; c < kColumns; ++c) {
-      columns[c] = measured<Metric, T>(pairs.boxes2, offsets.second,
-                                       lesser(left + c * gap, pairs.columns - 1));
-    }
+    with_view<T>(pairs.boxes2, [&](const BoxView& view) {
+      BOXOPS_UNROLL
+      for (int c = 0; c < kColumns; ++c) {
+        columns[c] =
+            measured<Metric, T>(view, offsets.second, lesser(left + c * gap, pairs.columns - 1));
+      }
+    });
     if (item != blockIdx.y) __syncthreads();
-    for (int row = threadIdx.x; row < height; row += kStreamThreads) {
-      row_boxes[row].value = measured<Metric, T>(pairs.boxes1, offsets.first, top + row);
-    }
+    with_view<T>(pairs.boxes1, [&](const BoxView& view) {
+      constexpr int kOwn = (kMostRows<Metric, T> + kStreamThreads - 1) / kStreamThreads;
+      const auto row_of = [](int k) { return int(threadIdx.x) + k * kStreamThreads; };
+      typename Metric::template Shape<T> shapes[kOwn];
+      BOXOPS_UNROLL
+      for (int k = 0; k < kOwn; ++k) {
+        if (row_of(k) < height)
+          shapes[k] =
+              Metric::template load<T>(view, offsets.first + (top + row_of(k)) * view.box_stride);
+      }
+      BOXOPS_UNROLL
+      for (int k = 0; k < kOwn; ++k) {
+        if (row_of(k) < height) row_boxes[row_of(k)].value = Metric::measure(shapes[k]);
+      }
+    });
     __syncthreads();
 
     if (!active) continue;
@@ -123,13 +147,14 @@ void launch_box_iou(const IouProblem& problem, Context& context, Chosen<Metric, 
   // Tiles of equal width, in whole warps if there are several.
   const int unit = column_tiles > 1 ? kWarp : 1;
   const int width = int(divide_up(threads_across, column_tiles * unit)) * unit;
-  const int64_t tallest =
-      lesser(kStreamThreads / width * tuning::kRowsPerThread, kMostRows<Metric, T>);
-  // A few rows go to one block, so that the columns are read once.
-  const int64_t row_tiles = pairs.rows <= lesser<int64_t>(2 * tallest, kMostRows<Metric, T>)
-                                ? 1
-                                : divide_up(pairs.rows, tallest);
-  const Tiling tiling{width, int(row_tiles == 1 ? pairs.rows : tallest), unsigned(column_tiles)};
+  // Tall blocks read their columns less often, but there must be enough blocks to fill the GPU.
+  const int stacked = kStreamThreads / width;
+  const int64_t wanted_tiles =
+      greater<int64_t>(tuning::kWantedBlocks / (column_tiles * pairs.batch.count), 1);
+  const int64_t tallest = lesser(stacked * tuning::kRowsPerThread, kMostRows<Metric, T>);
+  const int64_t height = lesser(tallest, divide_up(pairs.rows, wanted_tiles * stacked) * stacked);
+  const int64_t row_tiles = divide_up(pairs.rows, height);
+  const Tiling tiling{width, int(height), unsigned(column_tiles)};
   launch<RowBoxes<Metric, T>>(fill_matrix<Metric, T>, row_tiles * column_tiles,
                               lesser<int64_t>(pairs.batch.count, tuning::kMostBlocks),
                               kStreamThreads, context, problem, tiling);

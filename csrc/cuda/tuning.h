@@ -17,8 +17,10 @@ constexpr int pick([[maybe_unused]] int on_gpu, [[maybe_unused]] int on_host) {
 constexpr int kStreamThreads = pick(256, 64);
 constexpr int kMostBlocks = pick(65535, 3);
 
-// Pairwise matrix: the rows that each thread writes, and the shared memory for a block's rows.
+// Pairwise matrix: the most rows that a thread writes, the blocks that fill a GPU, and the shared
+// memory for a block's rows.
 constexpr int kRowsPerThread = pick(32, 4);
+constexpr int kWantedBlocks = pick(1000, 4);
 constexpr int kRowBytes = pick(24 << 10, 1 << 10);
 
 // Kernels that sort and suppress: the threads of a block. One launch takes four boxes for each.

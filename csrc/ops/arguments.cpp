@@ -170,12 +170,14 @@ Batch broadcast_batch(const Argument& first, const Argument& second, std::vector
 
 Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype) {
   const ScalarType type = kScalarTypes[int(dtype)];
-  // The direct call saves microseconds, but when it fails it prints the cause and returns a bare
-  // code. So the dispatcher takes what is likely to fail, and what did.
-  constexpr double kSmall = 1 << 26;
+  // torch's stable interface prints the cause of a failure and returns a bare code.
+  const auto fail = [&](const char* cause) {
+    return std::runtime_error("boxops can't allocate memory for a tensor of shape " +
+                              describe(sizes) + " on " + describe_device(like) + ": " + cause);
+  };
   double elements = 1;
   for (const int64_t size : sizes) elements *= double(std::max<int64_t>(size, 1));
-  if (elements > kSmall) return torch::stable::new_empty(like, sizes, type);
+  if (elements >= 0x1p60) throw fail("its size would overflow");
 
   std::array<int64_t, kMaxBatchDimensions + 3> strides;
   for (int64_t d = int64_t(sizes.size()) - 1, stride = 1; d >= 0; --d) {
@@ -189,8 +191,9 @@ Tensor allocate(const Tensor& like, Sizes sizes, Dtype dtype) {
       int64_t(sizes.size()), sizes.data(), strides.data(),
       torch::stable::detail::to<int32_t>(torch::stable::detail::from(type)), device_type,
       like.get_device_index(), &handle);
-  return status == AOTI_TORCH_SUCCESS ? Tensor(handle)
-                                      : torch::stable::new_empty(like, sizes, type);
+  if (status != AOTI_TORCH_SUCCESS)
+    throw fail(like.is_cuda() ? "CUDA out of memory" : "out of memory");
+  return Tensor(handle);
 }
 
 Tensor first_elements(const Tensor& vector, int64_t count) {

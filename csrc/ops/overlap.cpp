@@ -92,7 +92,9 @@ Tensor box_iou_backward(const Tensor& gradient, const Tensor& boxes1, const Tens
                         bool by_second) {
   const Call call = check_pairs(boxes1, boxes2, fmt, metric, aligned, eps, loss);
   if (call.pairs.formula.rotated) refuse("fmt", "be axis-aligned for a gradient", "'" + fmt + "'");
-  const Tensor dense = gradient.is_contiguous() ? gradient : torch::stable::contiguous(gradient);
+  // Without leading dimensions any strides will do, such as the zeros that `sum` hands back.
+  const bool in_place = call.shape.size() == (aligned ? 1 : 2);
+  const Tensor dense = in_place ? gradient : torch::stable::contiguous(gradient);
   const Argument incoming{"gradient", dense};
   if (!incoming.sizes.equals(call.shape)) incoming.refuse_shape(describe(call.shape));
   check_same_device({"boxes1", boxes1}, incoming);
@@ -100,8 +102,8 @@ Tensor box_iou_backward(const Tensor& gradient, const Tensor& boxes1, const Tens
   GradientProblem problem{};
   problem.pairs = call.pairs;
   problem.incoming = floating_array(incoming);
-  problem.row_stride = call.pairs.columns;
-  problem.column_stride = 1;
+  problem.row_stride = incoming.stride(aligned ? -1 : -2);
+  problem.column_stride = incoming.stride(-1);
   if (by_second) swap_sides(problem);
   const Pairs& pairs = problem.pairs;
   std::vector<int64_t> shape(call.shape.begin(), call.shape.end() - (aligned ? 1 : 2));
