@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from boxops import (  # noqa: F401
-    _autograd,
     _fakes,
+    _gradients,
     onnx,
 )
 from boxops._info import build_info, set_simd_target

@@ -1,46 +1,68 @@
-"""The gradients of the ops on pairs of boxes."""
+"""Puts ops under autograd, at less cost a call than `torch.library.register_autograd`."""
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from boxops import _native  # noqa: F401
-from boxops.formats import ROTATED_FORMATS
 
-_Gradients = tuple[Tensor | None, ...]
-
-
-def _keep_box_iou(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    boxes1, boxes2, fmt, metric, aligned, eps = inputs
-    if fmt in ROTATED_FORMATS:
-        raise NotImplementedError(
-            f"box_iou has no gradient for rotated boxes (fmt={fmt!r}). "
-            "Detach the boxes, or call it under torch.no_grad()."
-        )
-    ctx.save_for_backward(boxes1, boxes2)
-    ctx.options = (fmt, metric, aligned, eps, False)
+_library = torch.library.Library("boxops", "IMPL")
 
 
-def _keep_loss(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    boxes1, boxes2, metric, eps = inputs
-    ctx.save_for_backward(boxes1, boxes2)
-    ctx.options = ("xyxy", metric, True, eps, True)
+def has_tangent(tensor: Tensor) -> bool:
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def _backward(ctx: Any, gradient: Tensor) -> _Gradients:
-    """Autograd itself sums each result over broadcast dimensions and casts it."""
-    backward = torch.ops.boxops.box_iou_backward.default
-    return tuple(
-        backward(gradient, *ctx.saved_tensors, *ctx.options, bool(side)) if wanted else None
-        for side, wanted in enumerate(ctx.needs_input_grad)
-    )
+def is_recorded() -> bool:
+    """Whether calls go into a graph, which may be run with gradients later."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
 
 
-def _refuse_second_derivative(ctx: Any, gradient: Tensor) -> NoReturn:
-    raise NotImplementedError("boxops' overlaps and losses have no second derivative")
+def is_plain_call(first: Tensor, second: Tensor) -> bool:
+    """Whether a call on these inputs can skip autograd."""
+    if is_recorded() or forward_ad._current_level >= 0:
+        return False
+    try:
+        return not ((first.requires_grad or second.requires_grad) and torch.is_grad_enabled())
+    except AttributeError:
+        return True  # the op says which argument is no tensor
 
 
-torch.library.register_autograd("boxops::box_iou", _backward, setup_context=_keep_box_iou)
-torch.library.register_autograd("boxops::box_iou_loss", _backward, setup_context=_keep_loss)
-torch.library.register_autograd("boxops::box_iou_backward", _refuse_second_derivative)
+def register_gradient(
+    name: str, backward: Callable[..., Any], keep: Callable[..., None] | None = None
+) -> Callable[..., Any]:
+    """`keep(ctx, arguments, result)` and `backward(ctx, *gradients)` are those of a `Function`.
+
+    Returns the op's autograd kernel, which eager code may call without the dispatcher.
+    """
+    op = getattr(torch.ops.boxops, name).default
+    defaults = tuple(argument.default_value for argument in op._schema.arguments)
+    tensors = sum(str(argument.type) == "Tensor" for argument in op._schema.arguments)
+
+    def compute(*arguments: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*arguments)
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        result = compute(*arguments)
+        if keep:
+            keep(ctx, arguments, result)
+        return result
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
+
+    def kernel(*arguments: Any) -> Any:
+        inputs = arguments[:tensors]
+        if forward_ad._current_level >= 0 and any(map(has_tangent, inputs)):
+            raise NotImplementedError(f"{name} has no forward-mode gradient; use backward()")
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+            # The dispatcher leaves out trailing arguments that equal their defaults.
+            return function.apply(*arguments, *defaults[len(arguments) :])
+        return compute(*arguments)
+
+    _library.impl(name, kernel, "Autograd")
+    return kernel

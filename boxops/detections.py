@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.utils import _pytree
 
-from boxops import _native  # noqa: F401
+from boxops._autograd import is_plain_call, register_gradient
 
 
 class Detections(NamedTuple):
@@ -64,23 +63,10 @@ def multiclass_nms(
         fmt,
     )
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
-        if _is_plain_call(boxes, scores):
+        if is_plain_call(boxes, scores):
             with torch._C._AutoDispatchBelowAutograd():  # spares the Python autograd wrapper
                 return Detections(*torch.ops.boxops.multiclass_nms.default(*arguments))
     return Detections(*torch.ops.boxops.multiclass_nms(*arguments))
-
-
-def _is_plain_call(boxes: Tensor, scores: Tensor) -> bool:
-    """Eager, and with no gradient wanted."""
-    if torch.compiler.is_compiling() or type(boxes) is not Tensor or type(scores) is not Tensor:
-        return False
-    if has_tangent(boxes) or has_tangent(scores):  # the op would drop it silently
-        raise NotImplementedError("multiclass_nms has no forward-mode gradient; use backward()")
-    return not (torch.is_grad_enabled() and (boxes.requires_grad or scores.requires_grad))
-
-
-def has_tangent(tensor: Tensor) -> bool:
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def unpad(detections: Detections) -> list[dict[str, Tensor]]:
@@ -195,4 +181,4 @@ def _backward(ctx: Any, of_boxes: Tensor, of_scores: Tensor, *_: Tensor) -> tupl
     return tuple(gradients)
 
 
-torch.library.register_autograd("boxops::multiclass_nms", _backward, setup_context=_remember)
+register_gradient("multiclass_nms", _backward, _remember)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from boxops import _native  # noqa: F401
-from boxops.detections import has_tangent
+from boxops._autograd import is_plain_call, is_recorded
+from boxops._gradients import box_iou_loss
 
 _box_iou_no_grad = torch.ops.boxops.box_iou_no_grad.default
 
@@ -32,21 +32,10 @@ def box_iou(
         `[..., N, M]`, or `[..., N]` if `aligned`: float64 if an input is, else float32.
         Differentiable for axis-aligned boxes.
     """
-    if not torch.jit.is_scripting():
-        _refuse_tangents(boxes1, boxes2)
-        if not (_is_recorded() or boxes1.requires_grad or boxes2.requires_grad):
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+        if is_plain_call(boxes1, boxes2):
             return _box_iou_no_grad(boxes1, boxes2, fmt, metric, aligned, eps)
     return torch.ops.boxops.box_iou(boxes1, boxes2, fmt, metric, aligned, eps)
-
-
-def _refuse_tangents(boxes1: Tensor, boxes2: Tensor) -> None:
-    if has_tangent(boxes1) or has_tangent(boxes2):  # the ops would drop it silently
-        raise NotImplementedError("boxops' overlaps have no forward-mode gradient; use backward()")
-
-
-def _is_recorded() -> bool:
-    """Whether the call goes into a graph, which may be run with gradients later."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def generalized_box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
@@ -64,12 +53,17 @@ def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = 1e-7) -> Tenso
     return box_iou(boxes1, boxes2, metric="ciou", eps=eps)
 
 
+def _losses(boxes1: Tensor, boxes2: Tensor, metric: str, eps: float) -> Tensor:
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if not is_recorded():
+            return box_iou_loss(boxes1, boxes2, metric, eps)
+    return torch.ops.boxops.box_iou_loss(boxes1, boxes2, metric, eps)
+
+
 def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: float) -> Tensor:
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got '{reduction}'")
-    if not torch.jit.is_scripting():
-        _refuse_tangents(boxes1, boxes2)
-    losses = torch.ops.boxops.box_iou_loss(
+    losses = _losses(
         boxes1[None] if boxes1.dim() == 1 else boxes1,
         boxes2[None] if boxes2.dim() == 1 else boxes2,
         metric,

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from boxops import _native
-from boxops.detections import has_tangent
+from boxops._autograd import has_tangent
 from boxops.formats import ROTATED_FORMATS
 from boxops.overlap import box_iou
 from boxops.suppression import batched_nms, nms

@@ -3,6 +3,12 @@
 import torch
 from torch import Tensor
 
+from boxops import _native  # noqa: F401
+
+# Looking these up takes a tenth of a small call, but TorchScript must see them spelled out.
+_nms = torch.ops.boxops.nms.default
+_batched_nms = torch.ops.boxops.batched_nms.default
+
 
 def nms(
     boxes: Tensor,
@@ -25,6 +31,8 @@ def nms(
     Returns:
         int64 `[K]`, best first.
     """
+    if not torch.jit.is_scripting():
+        return _nms(boxes, scores, iou_threshold, max_output, fmt, metric)
     return torch.ops.boxops.nms(boxes, scores, iou_threshold, max_output, fmt, metric)
 
 
@@ -38,6 +46,8 @@ def batched_nms(
     metric: str = "iou",
 ) -> Tensor:
     """`nms` in which a box suppresses only boxes with its own label in `idxs`, integers `[N]`."""
+    if not torch.jit.is_scripting():
+        return _batched_nms(boxes, scores, idxs, iou_threshold, max_output, fmt, metric)
     return torch.ops.boxops.batched_nms(boxes, scores, idxs, iou_threshold, max_output, fmt, metric)
 
 
