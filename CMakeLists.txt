@@ -28,7 +28,8 @@ add_library(boxops_flags INTERFACE)
 target_include_directories(boxops_flags INTERFACE csrc)
 target_compile_options(
   boxops_flags INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi;-Wno-restrict>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${BOXOPS_WERROR}>>:-Werror>")
 if(BOXOPS_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow)

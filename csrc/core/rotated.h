@@ -95,7 +95,7 @@ struct Rotated {
     const Numbers<T, 5> n = load_numbers<T, 5>(view, offset);
     const Direction d = direction(n.at[4]);
     // An inverted box shrinks to a point. NaN stays NaN.
-    const T scale = (n.at[2] <= 0) | (n.at[3] <= 0) ? 0 : 1;
+    const T scale = ((n.at[2] <= 0) | (n.at[3] <= 0)) ? 0 : 1;
     const T width = n.at[2] * scale, height = n.at[3] * scale;
     const T ux = width * d.cosine, uy = -width * d.sine;
     const T vx = height * d.sine, vy = height * d.cosine;

@@ -73,7 +73,7 @@ Shape shape_of(const double* xywh, bool voc) {
 Ranges ranges_of(double area, const Rules& rules) {
   Ranges ranges = 0;
   for (int i = 0; i < rules.ranges(); ++i) {
-    ranges |= ((area >= rules.area_ranges[2 * i]) & (area <= rules.area_ranges[2 * i + 1])) << i;
+    ranges |= (int(area >= rules.area_ranges[2 * i]) & (area <= rules.area_ranges[2 * i + 1])) << i;
   }
   return ranges;
 }
