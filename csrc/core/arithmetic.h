@@ -3,6 +3,7 @@
 // device.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -108,7 +109,12 @@ BOXOPS_INLINE V positive_part(V x) {
 
 template <class V>
 BOXOPS_INLINE V magnitude(V x) {
-  return greater(-x, x);
+  if constexpr (kIsScalar<V>) {
+    return sizeof(V) == 4 ? V(fabsf(float(x))) : V(fabs(x));
+  } else {
+    using Bits = decltype(x < x);
+    return V(Bits(x) & ~Bits(-V{}));
+  }
 }
 
 // `a / b`, or 0 where `b` is 0.

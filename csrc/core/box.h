@@ -18,6 +18,19 @@ struct Box {
   V x1, y1, x2, y2;
 };
 
+template <class V>
+BOXOPS_INLINE Box<V> no_bounds() {
+  const V far = constant<V>(HUGE_VAL);
+  return {far, far, -far, -far};
+}
+
+// Bounds that also hold `box`. They pass over NaN.
+template <class V>
+BOXOPS_INLINE Box<V> widened(const Box<V>& bounds, const Box<V>& box) {
+  return {lesser(box.x1, bounds.x1), lesser(box.y1, bounds.y1), greater(box.x2, bounds.x2),
+          greater(box.y2, bounds.y2)};
+}
+
 // A caller's boxes. Box `i` starts at element `i * box_stride`.
 struct BoxView {
   Array values;

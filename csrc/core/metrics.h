@@ -20,19 +20,13 @@ struct Epsilons {
   V area{}, diagonal = constant<V>(kDefaultEpsilon), aspect = constant<V>(kDefaultEpsilon);
 };
 
-// Of two measured boxes that share nothing: 0, or NaN if an area is.
-template <class M>
-BOXOPS_INLINE auto overlap_when_apart(const M& a, const M& b) {
-  using V = decltype(a.area);
-  return lesser(V{}, a.area) + lesser(V{}, b.area);
-}
-
 // `divide(shared)`, which must be the area that the boxes share over something made of their areas.
 template <class Geometry, class M, class Divide>
 BOXOPS_INLINE auto share_of(const M& a, const M& b, Divide divide) {
-  if constexpr (kIsScalar<decltype(a.area)>) {
-    if (!touches(a.box, b.box))
-      return overlap_when_apart(a, b);  // most pairs; a GPU divides slowly
+  using V = decltype(a.area);
+  if constexpr (kIsScalar<V>) {
+    // Most pairs, and a GPU divides slowly. This is 0, or NaN if an area is.
+    if (!touches(a.box, b.box)) return lesser(V{}, a.area) + lesser(V{}, b.area);
   }
   return divide(Geometry::shared(a, b));
 }

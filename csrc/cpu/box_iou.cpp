@@ -43,26 +43,41 @@ void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int
   }
 }
 
-// For a metric too costly to waste lanes on: first every pair as if apart, then the pairs whose
-// bounds touch, packed into full vectors.
+// For a metric too costly to waste lanes on: zeros, then the pairs whose bounds meet, packed into
+// full vectors. Bounds are compared as floats, which keep their order; a box with a NaN meets all.
 template <class Metric, class T>
 void fill_sparse_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
                        const Tile<Metric, T>& column_boxes, int64_t columns, int64_t at) {
   constexpr int kStep = kLanes<T>;
+  const auto bounds_of = [](const auto& measured) {
+    const auto& [x1, y1, x2, y2] = measured.box;
+    if (measured.area != measured.area) return Box<float>{NAN, NAN, NAN, NAN};
+    return Box<float>{float(x1), float(y1), float(x2), float(y2)};
+  };
+  Box<Vec<float>> bounds[kTileBoxes / kLanes<float>];
+  for (int64_t i = 0; i < divide_up(columns, 64) * 64; i += kLanes<float>) {
+    bounds[i / kLanes<float>] = gather<Box, float>(
+        [&](int lane) { return bounds_of(column_boxes.at(lesser(i + lane, columns - 1))); });
+  }
+
   const Results out = problem.out;
+  const int64_t bytes = out.wide ? 8 : 4;
   for (int64_t row = 0; row < rows; ++row, at += problem.pairs.columns) {
-    const auto box = row_boxes.everywhere(row);
+    memset(static_cast<char*>(out.data) + at * bytes, 0, columns * bytes);
+    const auto own = splat_record<Box>(bounds_of(row_boxes.at(row)));
     uint32_t near[kTileBoxes + kListSlack];
     int64_t count = 0;
     for (int64_t first = 0; first < columns; first += 64) {
-      uint64_t touching = 0;
-      for (int64_t i = first; i < lesser(first + 64, columns); i += kStep) {
-        const auto& others = column_boxes.vectors[uint64_t(i) / kStep];
-        touching |= bits(touches(box.box, others.box)) << (i - first);
-        store_results<T>(out, at + i, overlap_when_apart(box, others), columns - i);
+      uint64_t apart = 0;
+      for (int i = 0; i < 64; i += kLanes<float>) {
+        const auto& others = bounds[uint64_t(first + i) / kLanes<float>];
+        apart |= bits((own.x1 > others.x2) | (others.x1 > own.x2) | (own.y1 > others.y2) |
+                      (others.y1 > own.y2))
+                 << i;
       }
-      count += list_bits(touching & low_bits(columns - first), uint32_t(first), near + count);
+      count += list_bits(~apart & low_bits(columns - first), uint32_t(first), near + count);
     }
+    const auto box = row_boxes.everywhere(row);
     for (int64_t first = 0; first < count; first += kStep) {
       const auto others = gather<Metric::template Measured, T>(
           [&](int lane) { return column_boxes.at(near[lesser(first + lane, count - 1)]); });

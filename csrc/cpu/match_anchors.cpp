@@ -23,8 +23,7 @@ class AnchorTile {
     count_ = lesser(kTileBoxes, problem.anchor_count - first);
     vectors_ = divide_up(count_, kLanes<T>);
     tile_.fill(problem.anchors, 0, first, count_);
-    const V far = constant<V>(__builtin_inf());
-    Box<V> bounds{far, far, -far, -far};
+    Box<V> bounds = no_bounds<V>();
     has_nan_ = false;
     for (int64_t v = 0; v < vectors_; ++v) {
       const auto& [box, area] = tile_.vectors[v];

@@ -33,13 +33,6 @@ BOXOPS_INLINE auto read_lanes(const Read& read, int64_t first, int64_t count) {
       [&](int lane) { return read(lesser(first + lane, count - 1)); });
 }
 
-// Bounds that also hold `box`. They pass over NaN.
-template <class V>
-BOXOPS_INLINE Box<V> widened(const Box<V>& bounds, const Box<V>& box) {
-  return {lesser(box.x1, bounds.x1), lesser(box.y1, bounds.y1), greater(box.x2, bounds.x2),
-          greater(box.y2, bounds.y2)};
-}
-
 template <class V>
 BOXOPS_INLINE Box<Lane<V>> across_lanes(const Box<V>& bounds) {
   return {least(bounds.x1), least(bounds.y1), greatest(bounds.x2), greatest(bounds.y2)};

@@ -128,15 +128,14 @@ class SoftSuppressor {
   }
 
   void fill(const uint32_t* in_slot, int64_t count) {
-    const V far = splat(T(kInfinity));
     const Column scores = problem_.nms.scores;
     for (int64_t b = 0; b < divide_up(blocks_, kStep); ++b) {
-      bounds_[b] = {far, far, -far, -far};
+      bounds_[b] = no_bounds<V>();
       bests_[b] = {splat(kGone), Vec<Integer>{}};
     }
     Integer group = 0;
     for (int64_t block = 0; block < blocks_; ++block) {
-      Box<V> bounds{far, far, -far, -far};
+      Box<V> bounds = no_bounds<V>();
       for (int64_t v = block * block_vectors_; v < (block + 1) * block_vectors_; ++v) {
         const Box<V> box =
             read_lanes<Metric, T>([&](int64_t i) { return read(in_slot[i]); }, v * kStep, count);

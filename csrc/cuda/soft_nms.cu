@@ -1,5 +1,6 @@
-// Soft-NMS, whose steps follow one another, in one block. In each step every thread decays its own
-// boxes by the one just taken and offers the best that it has left.
+// Soft-NMS, whose steps follow one another, in one block. Each 32 consecutive boxes are a chunk
+// that knows its bounds and its best box; detectors emit neighbours together, so a step touches few
+// chunks. One lane keeps a chunk's record, and its whole warp decays the chunk when it is touched.
 #include "cuda/sort.cuh"
 
 namespace boxops::cuda {
@@ -12,32 +13,62 @@ template <class T>
 using Bests = Numbers<Item<KeyOf<T>>[kWarps], 2>;
 
 template <class T>
+struct Chunk {
+  Aligned<Box<T>> bounds;
+  Item<KeyOf<T>> best;
+};
+
+template <class T>
 __global__ void __launch_bounds__(kSuppressThreads, 1)
-    take_and_decay(const __grid_constant__ SoftNmsProblem problem, T* scores, Mailbox mailbox) {
+    take_and_decay(const __grid_constant__ SoftNmsProblem problem, T* scores, Chunk<T>* chunks,
+                   Mailbox mailbox) {
   using Best = Item<KeyOf<T>>;
   auto& bests = shared_memory<Bests<T>>().at;
   const NmsProblem& nms = problem.nms;
   const bool labelled = nms.labels.values.data;
   const T floor = T(problem.score_threshold);
+  const auto box_at = [&](int64_t i) { return load_box<T>(nms.boxes, i * nms.boxes.box_stride); };
+  const int chunk_count = int(divide_up(nms.count, kWarp));
   for (int64_t i = threadIdx.x; i < nms.count; i += kSuppressThreads) {
     scores[i] = load_float<T>(nms.scores.values, i * nms.scores.stride);
   }
+  for (int chunk = warp_id() + lane_id() * kWarps; chunk < chunk_count; chunk += kSuppressThreads) {
+    Box<T> bounds = no_bounds<T>();
+    for (int i = 0; i < kWarp; ++i)
+      bounds = widened(bounds, box_at(lesser(int64_t(chunk) * kWarp + i, nms.count - 1)));
+    chunks[chunk] = {{bounds}, {}};
+  }
 
-  Metric::Measured<T> taken{};  // at first an empty box
+  Metric::Measured<T> taken{};
   int64_t taken_label = 0, kept = 0;
+  int taken_chunk = 0;
+  // Decays this lane's box of the chunk, and returns the best that the chunk has left.
+  const auto decay = [&](int chunk) {
+    const int64_t i = int64_t(chunk) * kWarp + lane_id();
+    const Box<T> box = box_at(lesser(i, nms.count - 1));
+    T score = i < nms.count ? scores[i] : floor;
+    if (kept > 0 && score > floor && touches(taken.box, box) &&
+        (!labelled || load_label(nms.labels, i) == taken_label)) {
+      scores[i] = score *=
+          problem.decay.factor(Metric::value(taken, Metric::measure(box), Epsilons<T>{}));
+    }
+    return least_of_lanes(
+        score > floor ? Best{uint32_t(i), score_key(score)} : last_item<KeyOf<T>>(), kWarp);
+  };
+
   for (; kept < nms.max_output; ++kept) {
     Best best = last_item<KeyOf<T>>();
-    for (int64_t i = threadIdx.x; i < nms.count; i += kSuppressThreads) {
-      T score = scores[i];
-      if (!(score > floor)) continue;
-      const Box<T> box = load_box<T>(nms.boxes, i * nms.boxes.box_stride);
-      if (kept > 0 && touches(taken.box, box) &&
-          (!labelled || load_label(nms.labels, i) == taken_label)) {
-        score *= problem.decay.factor(Metric::value(taken, Metric::measure(box), Epsilons<T>{}));
-        scores[i] = score;
+    for (int first = warp_id(); first < chunk_count; first += kSuppressThreads) {
+      const int chunk = first + lane_id() * kWarps;
+      Chunk<T> own = chunk < chunk_count ? chunks[chunk] : Chunk<T>{{}, last_item<KeyOf<T>>()};
+      const bool changes = chunk < chunk_count && (kept == 0 || chunk == taken_chunk ||
+                                                   touches(taken.box, own.bounds.value));
+      for (uint32_t lanes = __ballot_sync(kAllLanes, changes); lanes; lanes &= lanes - 1) {
+        const int lane = __ffs(int(lanes)) - 1;
+        const Best left = decay(first + lane * kWarps);
+        if (lane == lane_id()) chunks[chunk].best = own.best = left;
       }
-      const Best own{uint32_t(i), score_key(score)};
-      if (score > floor && own < best) best = own;
+      if (own.best < best) best = own.best;
     }
     best = least_of_lanes(best, kWarp);
     if (lane_id() == 0) bests[kept % 2][warp_id()] = best;
@@ -46,6 +77,7 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
     if (best.index >= nms.count) break;
 
     taken = measured<Metric, T>(nms.boxes, 0, best.index);
+    taken_chunk = best.index / kWarp;
     if (labelled) taken_label = load_label(nms.labels, best.index);
     if (best.index % kSuppressThreads == threadIdx.x) {
       problem.kept[kept] = best.index;
@@ -59,7 +91,8 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
 template <class T>
 void launch_soft_nms(const SoftNmsProblem& problem, Mailbox mailbox, Context& context) {
   launch<Bests<T>>(take_and_decay<T>, 1, 1, kSuppressThreads, context, problem,
-                   context.take<T>(problem.nms.count), mailbox);
+                   context.take<T>(problem.nms.count),
+                   context.take<Chunk<T>>(divide_up(problem.nms.count, kWarp)), mailbox);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ from tests import generators as make
 from tests.backends import assert_same, oracle
 
 # Around vector widths, the counting sort, a batch, the first index and its leaves.
-SMALL_SIZES = [*range(10), *(n + d for n in (16, 32, 64, 128, 224, 256, 288) for d in (-1, 0, 1))]
+SMALL_SIZES = [*range(10), *(n + d for n in (16, 32, 64, 112, 224, 256, 288) for d in (-1, 0, 1))]
 
 
 def check_both(backend, boxes, scores, labels, *options):
@@ -31,10 +31,11 @@ def test_small_sizes(backend, dtype):
         check_both(backend, boxes, scores.to(dtype), labels, 0.5)
 
 
-# The index holds all but the first 32 boxes, and gains a level after 8,192.
+# The index holds all but the first 32 boxes, splits into leaves after 5,120, gains a level after
+# 16,384 and uses threads from 100,000.
 @pytest.mark.parametrize(
     "count",
-    [511, 513, 544, 545, 1023, 1025, 1499, 1500, 2049, 4097, 8224, 8225, 16_031, 16_032, 66_000],
+    [511, 513, 544, 545, 1056, 1057, 1499, 1500, 2049, 4097, 5152, 5153, 16_416, 16_417, 101_000],
 )
 def test_large_sizes(backend, count):
     rng = make.seeded(1)
