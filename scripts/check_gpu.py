@@ -51,7 +51,12 @@ def build_commands() -> list[Command]:
 
 def run_checks(rehearsal: bool) -> list[bool]:
     """Side by side, since they spend most of their time on the CPU."""
-    tests = ["tests/ops", "tests/test_cuda.py", "tests/test_torchscript.py"]
+    tests = [
+        "tests/ops",
+        "tests/test_cuda.py",
+        "tests/test_gradients.py",
+        "tests/test_torchscript.py",
+    ]
     chosen = "harness and values" if rehearsal else "cuda and not harness"
     pytest: Command = [*PYTHON, "pytest", "-q", "--durations=5", "-k", chosen]
     steps = [

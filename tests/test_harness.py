@@ -1,5 +1,6 @@
 """The host harness bites: it refuses what a GPU refuses, and notices a missing barrier."""
 
+import faulthandler
 import multiprocessing
 import os
 
@@ -48,6 +49,7 @@ def calls():
 
 def check(calls, barrier):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # failing is the point
+    faulthandler.disable()
     torch.set_num_threads(1)
     if barrier:
         harness.library().harness_remove_barrier(barrier[0].encode(), barrier[1])
