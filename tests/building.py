@@ -21,7 +21,8 @@ def run(*command, status=0, cwd=None, **variables):
 
 
 def build_project(source, folder, *options, targets=("all",)):
-    run("cmake", "-S", source, "-B", folder, "-G", "Ninja", *options)
+    # The cached ninja may be that of a virtual environment that is gone.
+    run("cmake", "-S", source, "-B", folder, "-G", "Ninja", "-UCMAKE_MAKE_PROGRAM", *options)
     run("cmake", "--build", folder, "--target", *targets)
     return folder
 
