@@ -47,7 +47,7 @@ def are_known(sizes: np.ndarray) -> np.ndarray:
 
 def complete(sizes: np.ndarray, stems: Sequence[str], image_sizes: ImageSizes) -> np.ndarray:
     """`sizes`, with those that are unknown taken from `image_sizes` where it has them."""
-    sizes, unknown = sizes.copy(), np.flatnonzero(~are_known(sizes))
+    sizes, unknown = sizes.copy(), np.flatnonzero(~are_known(sizes)).tolist()
     if (photos := list_photos(image_sizes)) is not None:
         for image in progress(unknown, "measuring"):
             if stems[image] in photos:

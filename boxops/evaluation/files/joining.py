@@ -111,7 +111,7 @@ def _keys(truth: Catalog, found: Catalog) -> tuple[Sequence[Id], Sequence[Id]]:
 
 
 def _used(keys: Sequence[Id], column: np.ndarray) -> list[Id]:
-    return [keys[i] for i in np.flatnonzero(np.bincount(column))]
+    return [keys[i] for i in np.flatnonzero(np.bincount(column)).tolist()]
 
 
 def _first(side: Side, column: np.ndarray, keys: Sequence[Id], key: Id) -> str:
