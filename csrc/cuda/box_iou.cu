@@ -17,7 +17,7 @@ constexpr int kColumnsPerThread = Metric::kCostly ? 1 : 4;
 struct Tiling {
   int width;   // threads along a row
   int height;  // rows of a block
-  unsigned column_tiles;
+  unsigned row_tiles, column_tiles;
 };
 
 template <class Metric, class T>
@@ -29,14 +29,18 @@ constexpr int kMostRows = tuning::kRowBytes / sizeof(RowBox<Metric, T>);
 template <class Metric, class T>
 using RowBoxes = Numbers<RowBox<Metric, T>, kMostRows<Metric, T>>;
 
-// Calls `use(view)`, with the usual kind of view spelled out: no branch then stands between one
-// load and the next, so they overlap.
+// Calls `use(boxes1, boxes2)`, with the usual kind of view spelled out: no branch then stands
+// between one load and the next, so they overlap.
 template <class T, class Use>
-__device__ __forceinline__ void with_view(const BoxView& view, Use use) {
-  if (std::is_same_v<T, float> && view.packed && view.format == Format::xyxy) {
-    return use(BoxView{{view.values.data, Dtype::f32}, view.box_stride, 1, Format::xyxy, true});
+__device__ __forceinline__ void with_views(const Pairs& pairs, Use use) {
+  const BoxView &first = pairs.boxes1, &second = pairs.boxes2;
+  if (std::is_same_v<T, float> && first.packed && second.packed && first.format == Format::xyxy) {
+    const auto plain = [](const BoxView& view) {
+      return BoxView{{view.values.data, Dtype::f32}, view.box_stride, 1, Format::xyxy, true};
+    };
+    return use(plain(first), plain(second));
   }
-  use(view);
+  use(first, second);
 }
 
 template <class Metric, class T>
@@ -46,7 +50,9 @@ __global__ void __launch_bounds__(kStreamThreads, 1)
   auto& row_boxes = shared_memory<RowBoxes<Metric, T>>().at;
   const Pairs& pairs = problem.pairs;
   const auto epsilons = pairs.epsilons_as<T>();
-  const int64_t top = int64_t(blockIdx.x / tiling.column_tiles) * tiling.height;
+  const unsigned band = blockIdx.x / tiling.column_tiles;
+  const int64_t item = band / tiling.row_tiles,
+                top = int64_t(band % tiling.row_tiles) * tiling.height;
   const int height = int(lesser<int64_t>(tiling.height, pairs.rows - top));
   const int x = threadIdx.x % tiling.width, y = threadIdx.x / tiling.width;
   const int stacked = kStreamThreads / tiling.width;
@@ -56,68 +62,57 @@ __global__ void __launch_bounds__(kStreamThreads, 1)
   const int gap = adjacent ? 1 : tiling.width;
   const int64_t left = int64_t(blockIdx.x % tiling.column_tiles) * tiling.width * kColumns +
                        (adjacent ? x * kColumns : x);
-  const bool active = y < stacked && left < pairs.columns;
 
-  for (int64_t item = blockIdx.y; item < pairs.batch.count; item += gridDim.y) {
-    const Batch::Offsets offsets = pairs.batch.offsets(item);
-    typename Metric::template Measured<T> columns[kColumns];
-    with_view<T>(pairs.boxes2, [&](const BoxView& view) {
+  const Batch::Offsets offsets = pairs.batch.offsets(item);
+  typename Metric::template Measured<T> columns[kColumns];
+  with_views<T>(pairs, [&](const BoxView& first, const BoxView& second) {
+    const auto row_shape = [&](int row) {
+      return Metric::template load<T>(first, offsets.first + (top + row) * first.box_stride);
+    };
+    const auto own_row = row_shape(lesser(int(threadIdx.x), height - 1));
+    BOXOPS_UNROLL
+    for (int c = 0; c < kColumns; ++c) {
+      columns[c] =
+          measured<Metric, T>(second, offsets.second, lesser(left + c * gap, pairs.columns - 1));
+    }
+    if (int(threadIdx.x) < height) row_boxes[threadIdx.x].value = Metric::measure(own_row);
+    for (int row = threadIdx.x + kStreamThreads; row < height; row += kStreamThreads) {
+      row_boxes[row].value = Metric::measure(row_shape(row));
+    }
+  });
+  __syncthreads();
+
+  if (y >= stacked || left >= pairs.columns) return;
+  const auto write_rows = [&](auto* out, auto store) {
+    out += (item * pairs.rows + top + y) * pairs.columns + left;
+    const int64_t step = stacked * pairs.columns;
+    for (int row = y; row < height; row += stacked, out += step) {
+      const RowBox<Metric, T> box = row_boxes[row];
+      Numbers<std::remove_pointer_t<decltype(out)>, kColumns> values;
+      BOXOPS_UNROLL
+      for (int c = 0; c < kColumns; ++c)
+        values.at[c] = Metric::value(box.value, columns[c], epsilons);
+      store(out, values);
+    }
+  };
+  const auto write_to = [&](auto* out) {
+    if (adjacent) {
+      return write_rows(out, [](auto* at, auto values) {
+        *reinterpret_cast<Aligned<decltype(values)>*>(at) = {values};
+      });
+    }
+    const int64_t room = pairs.columns - left;
+    write_rows(out, [=](auto* at, auto values) {
       BOXOPS_UNROLL
       for (int c = 0; c < kColumns; ++c) {
-        columns[c] =
-            measured<Metric, T>(view, offsets.second, lesser(left + c * gap, pairs.columns - 1));
+        if (c * gap < room) at[c * gap] = values.at[c];
       }
     });
-    if (item != blockIdx.y) __syncthreads();
-    with_view<T>(pairs.boxes1, [&](const BoxView& view) {
-      constexpr int kOwn = (kMostRows<Metric, T> + kStreamThreads - 1) / kStreamThreads;
-      const auto row_of = [](int k) { return int(threadIdx.x) + k * kStreamThreads; };
-      typename Metric::template Shape<T> shapes[kOwn];
-      BOXOPS_UNROLL
-      for (int k = 0; k < kOwn; ++k) {
-        if (row_of(k) < height)
-          shapes[k] =
-              Metric::template load<T>(view, offsets.first + (top + row_of(k)) * view.box_stride);
-      }
-      BOXOPS_UNROLL
-      for (int k = 0; k < kOwn; ++k) {
-        if (row_of(k) < height) row_boxes[row_of(k)].value = Metric::measure(shapes[k]);
-      }
-    });
-    __syncthreads();
-
-    if (!active) continue;
-    const auto write_rows = [&](auto* out, auto store) {
-      out += (item * pairs.rows + top + y) * pairs.columns + left;
-      const int64_t step = stacked * pairs.columns;
-      for (int row = y; row < height; row += stacked, out += step) {
-        const RowBox<Metric, T> box = row_boxes[row];
-        Numbers<std::remove_pointer_t<decltype(out)>, kColumns> values;
-        BOXOPS_UNROLL
-        for (int c = 0; c < kColumns; ++c)
-          values.at[c] = Metric::value(box.value, columns[c], epsilons);
-        store(out, values);
-      }
-    };
-    const auto write_to = [&](auto* out) {
-      if (adjacent) {
-        return write_rows(out, [](auto* at, auto values) {
-          *reinterpret_cast<Aligned<decltype(values)>*>(at) = {values};
-        });
-      }
-      const int64_t room = pairs.columns - left;
-      write_rows(out, [=](auto* at, auto values) {
-        BOXOPS_UNROLL
-        for (int c = 0; c < kColumns; ++c) {
-          if (c * gap < room) at[c * gap] = values.at[c];
-        }
-      });
-    };
-    if (sizeof(T) == 8 && problem.out.wide) {
-      write_to(static_cast<T*>(problem.out.data));
-    } else {
-      write_to(static_cast<float*>(problem.out.data));
-    }
+  };
+  if (sizeof(T) == 8 && problem.out.wide) {
+    write_to(static_cast<T*>(problem.out.data));
+  } else {
+    write_to(static_cast<float*>(problem.out.data));
   }
 }
 
@@ -154,10 +149,9 @@ void launch_box_iou(const IouProblem& problem, Context& context, Chosen<Metric, 
   const int64_t tallest = lesser(stacked * tuning::kRowsPerThread, kMostRows<Metric, T>);
   const int64_t height = lesser(tallest, divide_up(pairs.rows, wanted_tiles * stacked) * stacked);
   const int64_t row_tiles = divide_up(pairs.rows, height);
-  const Tiling tiling{width, int(height), unsigned(column_tiles)};
-  launch<RowBoxes<Metric, T>>(fill_matrix<Metric, T>, row_tiles * column_tiles,
-                              lesser<int64_t>(pairs.batch.count, tuning::kMostBlocks),
-                              kStreamThreads, context, problem, tiling);
+  const Tiling tiling{width, int(height), unsigned(row_tiles), unsigned(column_tiles)};
+  launch<RowBoxes<Metric, T>>(fill_matrix<Metric, T>, pairs.batch.count * row_tiles * column_tiles,
+                              1, kStreamThreads, context, problem, tiling);
 }
 
 }  // namespace

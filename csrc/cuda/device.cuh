@@ -49,7 +49,8 @@ template <class Shared = NoSharedMemory, class Kernel, class... Arguments>
 void launch(Kernel kernel, int64_t blocks_x, int64_t blocks_y, int threads, Context& context,
             const Arguments&... arguments) {
   static_assert(sizeof(Shared) <= 48 << 10, "what every GPU gives a block");
-  if (blocks_x > INT32_MAX) throw std::invalid_argument("the input is too large for a CUDA grid");
+  if (blocks_x > INT32_MAX)
+    throw std::invalid_argument("the input needs over 2^31 CUDA blocks; split the batch");
   launch_kernel(kernel, dim3(unsigned(blocks_x), unsigned(blocks_y)), threads,
                 std::is_empty_v<Shared> ? 0 : sizeof(Shared), context.stream, arguments...);
 }

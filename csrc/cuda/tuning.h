@@ -20,7 +20,7 @@ constexpr int kMostBlocks = pick(65535, 3);
 // Pairwise matrix: the most rows that a thread writes, the blocks that fill a GPU, and the shared
 // memory for a block's rows.
 constexpr int kRowsPerThread = pick(32, 4);
-constexpr int kWantedBlocks = pick(1000, 4);
+constexpr int kWantedBlocks = pick(512, 4);
 constexpr int kRowBytes = pick(24 << 10, 1 << 10);
 
 // Kernels that sort and suppress: the threads of a block. One launch takes four boxes for each.
