@@ -1,6 +1,6 @@
 """Compares every back end with the oracle on seeded random calls.
 
-    python -m tests.fuzz --cases 1000 --seed 0 [--device cuda]
+    python -m tests.fuzz --cases 1000 --seed 0 [--backends cuda]
 
 To add an op, write a function that draws its arguments and list it in `DRAWS`.
 """
@@ -180,11 +180,10 @@ def main(argv=None):
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--boxes", type=int, default=2000, help="the most boxes an image")
-    parser.add_argument("--device", choices=("cpu", "cuda"), help="default: all back ends")
+    names = [backend.id for backend in BACKENDS]
+    parser.add_argument("--backends", nargs="+", choices=names, default=names)
     options = parser.parse_args(argv)
-    backends = [backend for backend in BACKENDS if options.device in (None, backend.device)]
-    if not backends:
-        parser.error(f"this machine has no {options.device} back end")
+    backends = [backend for backend in BACKENDS if backend.id in options.backends]
 
     runs = failures = 0
     for case in range(options.first, options.first + options.cases):

@@ -28,7 +28,7 @@ void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int
   const Results out = problem.out;
   const int64_t stride = problem.pairs.columns, whole = columns / kStep, rest = columns % kStep;
   // Where rows follow each other, a row's last vector may spill into the next, which overwrites it.
-  const int64_t may_spill = stride == columns ? rows - divide_up(kStep - rest, columns) : 0;
+  const int64_t may_spill = stride == columns ? rows - 1 : 0;
   for (int64_t row = 0; row < rows; ++row, at += stride) {
     const auto box = row_boxes.everywhere(row);
     const int64_t vectors = whole + (rest && row < may_spill);
@@ -40,6 +40,24 @@ void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int
       store_results<T>(out, at + whole * kStep,
                        Metric::value(box, column_boxes.vectors[whole], epsilons), rest);
     }
+  }
+}
+
+// For too few columns to fill a vector: a column's box in every lane, and a vector of rows beside
+// it.
+template <class Metric, class T>
+void fill_narrow_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
+                       const Tile<Metric, T>& column_boxes, int64_t at) {
+  const auto epsilons = problem.pairs.epsilons_as<Vec<T>>();
+  const Results out = problem.out;
+  for (int64_t column = 0, columns = problem.pairs.columns; column < columns; ++column) {
+    const auto box = column_boxes.everywhere(column);
+    T values[kTileBoxes];
+    for (int64_t row = 0; row < rows; row += kLanes<T>) {
+      store(values + row,
+            Metric::value(row_boxes.vectors[uint64_t(row) / kLanes<T>], box, epsilons));
+    }
+    for (int64_t row = 0; row < rows; ++row) out.set(at + row * columns + column, values[row]);
   }
 }
 
@@ -112,6 +130,8 @@ void fill_matrix(const IouProblem& problem, int threads) {
       const int64_t at = (item * rows + top) * columns + left;
       if constexpr (Metric::kCostly) {
         fill_sparse_block(problem, tiles[0], height, tiles[1], width, at);
+      } else if (columns < kLanes<T>) {
+        fill_narrow_block(problem, tiles[0], height, tiles[1], at);
       } else {
         fill_block(problem, tiles[0], height, tiles[1], width, at);
       }

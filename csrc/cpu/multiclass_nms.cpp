@@ -25,9 +25,8 @@ class Scan {
         floor_(Wide(problem.score_threshold)) {}
 
   static bool goes_along_boxes(const MulticlassProblem& problem) {
-    return problem.classes == 1 ||
-           (problem.score_strides.label != 1 && problem.score_strides.box == 1) ||
-           (problem.classes < kStep && problem.score_strides.label != 1);
+    const MulticlassProblem::Strides strides = problem.score_strides;
+    return problem.classes < kStep || (strides.label != 1 && strides.box < strides.label);
   }
 
   void along_classes(int64_t begin, int64_t end) {
@@ -96,9 +95,14 @@ class Scan {
 
   // The scores from `first` on; NaN past `count`.
   static BOXOPS_INLINE V read(const Score* line, int64_t stride, int64_t first, int64_t count) {
-    if (stride == 1 && first + kStep <= count) return load_widened(line + first);
-    V scores = splat(Wide(__builtin_nan("")));
-    for (int lane = 0; lane < lesser<int64_t>(kStep, count - first); ++lane) {
+    V scores = splat(Wide(NAN));
+    if (first + kStep <= count) {
+      if (stride == 1) return load_widened(line + first);
+      BOXOPS_UNROLL
+      for (int lane = 0; lane < kStep; ++lane) scores[lane] = Wide(line[(first + lane) * stride]);
+      return scores;
+    }
+    for (int lane = 0; lane < count - first; ++lane) {
       scores[lane] = Wide(line[(first + lane) * stride]);
     }
     return scores;

@@ -17,7 +17,7 @@ def test_random_calls(backend, seed):
 
 
 def test_the_fuzzer_reports_a_wrong_back_end(monkeypatch, capsys):
-    arguments = ["--cases", "5", "--boxes", "60", "--device", "cpu"]
+    arguments = ["--cases", "5", "--boxes", "60", "--backends", BACKENDS[0].id]
     monkeypatch.setattr(fuzz, "DRAWS", {"nms": fuzz.draw_nms})
     assert fuzz.main(arguments) == 0
 
