@@ -6,8 +6,8 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 
 // Collects the best of the candidates offered to it, in bounded room. When it fills up, it drops
-// the worse half and refuses such keys from then on. Equal keys stay or go together, so what it
-// holds is always a prefix of the full order.
+// the worse half and refuses such keys from then on. What it holds is always a prefix of the full
+// order: unless they come by rising index, equal keys stay or go together.
 template <class Key>
 class Shortlist {
  public:
@@ -67,7 +67,7 @@ class Shortlist {
     sort<Key>(items_, count_);
     count_ /= 2;
     worst_ = items_[count_].key - 1;  // no score has the key 0
-    while (count_ > 0 && items_[count_ - 1].key > worst_) --count_;
+    while (!in_order_ && count_ > 0 && items_[count_ - 1].key > worst_) --count_;
   }
 
   Scratch<Item<Key>> items_;
