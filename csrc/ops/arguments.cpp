@@ -65,6 +65,10 @@ void refuse(const char* name, const std::string& accepted, const std::string& go
   throw std::invalid_argument(std::string(name) + " must " + accepted + ", got " + got);
 }
 
+Argument::Argument(const char* name, const Tensor& tensor) : name(name), tensor(tensor) {
+  if (!tensor.defined()) refuse(name, "be a tensor", "None");  // the dispatcher lets None through
+}
+
 void Argument::refuse_shape(const std::string& accepted) const {
   refuse(name, "have shape " + accepted, describe(sizes));
 }

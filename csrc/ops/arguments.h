@@ -20,6 +20,8 @@ struct Argument {
   const Tensor& tensor;
   Sizes sizes = tensor.sizes();
 
+  Argument(const char* name, const Tensor& tensor);
+
   int64_t rank() const { return int64_t(sizes.size()); }
   // Dimension `d` counts from the end when negative.
   int64_t size(int64_t d) const { return sizes[d < 0 ? d + rank() : d]; }

@@ -158,6 +158,14 @@ def test_python_types(backend, op):
             getattr(backend.ops, op)(**GOOD[op] | {name: [1]})
 
 
+@pytest.mark.parametrize("op", GOOD)
+def test_none_for_a_tensor(backend, op):
+    good = {name: backend.move(x) if torch.is_tensor(x) else x for name, x in GOOD[op].items()}
+    for name in (name for name in good if torch.is_tensor(good[name])):
+        with torch.inference_mode(), refused(name, "be a tensor", None):
+            getattr(backend.ops, op)(**good | {name: None})
+
+
 def test_empty_inputs_are_checked_too(backend):
     with refused("iou_threshold", "[0, 1]", 2):
         backend.run("nms", zeros(0, 4), zeros(0), 2.0)
