@@ -10,25 +10,34 @@ from torch.autograd import forward_ad
 from boxops import _native  # noqa: F401
 
 _library = torch.library.Library("boxops", "IMPL")
+_is_transformed = torch._C._are_functorch_transforms_active
 
 
 def has_tangent(tensor: Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def is_recorded() -> bool:
-    """Whether calls go into a graph, which may be run with gradients later."""
-    return torch.compiler.is_compiling() or torch._C._is_tracing()
+def needs_dispatcher() -> bool:
+    """Whether `requires_grad` cannot be trusted.
+
+    A recorded graph may be run with gradients later, and `vmap` hides those of its inputs.
+    """
+    return torch.compiler.is_compiling() or torch._C._is_tracing() or _is_transformed()
 
 
 def is_plain_call(first: Tensor, second: Tensor) -> bool:
     """Whether a call on these inputs can skip autograd."""
-    if is_recorded() or forward_ad._current_level >= 0:
+    if needs_dispatcher() or forward_ad._current_level >= 0:
         return False
     try:
         return not ((first.requires_grad or second.requires_grad) and torch.is_grad_enabled())
     except AttributeError:
         return True  # the op says which argument is no tensor
+
+
+def register_no_gradient(name: str) -> None:
+    """Left alone, an op's results would require a gradient that never reaches its inputs."""
+    _library.impl(name, torch.library.fallthrough_kernel, "Autograd")
 
 
 def register_gradient(
@@ -60,6 +69,10 @@ def register_gradient(
         if forward_ad._current_level >= 0 and any(map(has_tangent, inputs)):
             raise NotImplementedError(f"{name} has no forward-mode gradient; use backward()")
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+            if _is_transformed():
+                raise NotImplementedError(
+                    f"{name} has no gradient under torch.func; use backward() or torch.autograd"
+                )
             # The dispatcher leaves out trailing arguments that equal their defaults.
             return function.apply(*arguments, *defaults[len(arguments) :])
         return compute(*arguments)

@@ -1,10 +1,15 @@
-"""The shapes and types of the ops' results, for torch.compile, torch.export and meta tensors."""
+"""The shapes and types of the ops' results, for torch.compile, torch.export and meta tensors.
+
+These check only what a result depends on; the kernels check the rest when they run. One meta tensor
+among real ones also leads here, and must not give a real tensor that nothing has filled.
+"""
 
 import torch
 from torch import Tensor
 from torch.library import register_fake
 
 from boxops import _native  # noqa: F401
+from boxops._checks import check_same_device
 
 
 def _result_type(*inputs: Tensor) -> torch.dtype:
@@ -19,6 +24,10 @@ def _box_iou(
     aligned: bool = False,
     eps: float = 1e-7,
 ) -> Tensor:
+    for name, boxes in (("boxes1", boxes1), ("boxes2", boxes2)):
+        if boxes.dim() < 2:
+            raise ValueError(f"{name} must have at least 2 dimensions, got {list(boxes.shape)}")
+    check_same_device("boxes1", boxes1, "boxes2", boxes2)
     if aligned:
         shape = tuple(torch.broadcast_shapes(boxes1.shape[:-1], boxes2.shape[:-1]))
     else:
@@ -58,6 +67,7 @@ def _box_iou_backward(
 
 @register_fake("boxops::match_anchors")
 def _match_anchors(truths: Tensor, anchors: Tensor, *options: object) -> tuple[Tensor, Tensor]:
+    check_same_device("truths", truths, "anchors", anchors)
     count = anchors.shape[0]
     return (
         anchors.new_empty(count, dtype=torch.int64),
@@ -77,3 +87,31 @@ register_fake("boxops::batched_nms", _kept_indices)
 def _soft_nms(boxes: Tensor, scores: Tensor, *options: object) -> tuple[Tensor, Tensor]:
     kept = _kept_indices(boxes)
     return kept, scores.new_empty(kept.shape, dtype=_result_type(scores))
+
+
+@register_fake("boxops::multiclass_nms")
+def _multiclass_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    score_threshold: float,
+    iou_threshold: float,
+    max_output: int = 300,
+    *options: object,
+) -> tuple[Tensor, ...]:
+    if boxes.dim() not in (3, 4) or scores.dim() != 3:
+        raise ValueError(
+            "boxes must have shape [B, N, 4] or [B, N, C, 4] and scores [B, N, C], "
+            f"got {list(boxes.shape)} and {list(scores.shape)}"
+        )
+    if max_output < 0:
+        raise ValueError(f"max_output must be 0 or more, got {max_output}")
+    check_same_device("boxes", boxes, "scores", scores)
+    slots = (scores.shape[0], max_output)
+    box_type = boxes.dtype if boxes.is_floating_point() else torch.float64
+    return (
+        boxes.new_empty((*slots, 4), dtype=torch.promote_types(box_type, torch.float32)),
+        boxes.new_empty(slots, dtype=_result_type(scores)),
+        boxes.new_empty(slots, dtype=torch.int64),
+        boxes.new_empty(slots, dtype=torch.int64),
+        boxes.new_empty(slots[0], dtype=torch.int64),
+    )

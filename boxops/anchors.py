@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 import torch
 from torch import Tensor
 
-from boxops.formats import check_boxes
+from boxops._checks import check_boxes, check_same_device, check_tensor
 
 if TYPE_CHECKING:
     Floats = Sequence[float]
@@ -116,7 +116,7 @@ def match_anchors(
         The int64 match `[A]` and the best IoU `[A]` of each anchor. The IoU has no gradient.
     """
     return torch.ops.boxops.match_anchors(
-        truths.detach(), anchors.detach(), high_threshold, low_threshold, allow_low_quality_matches
+        truths, anchors, high_threshold, low_threshold, allow_low_quality_matches
     )
 
 
@@ -126,10 +126,7 @@ def _regression_type(name: str, other: Tensor, anchors: Tensor, weights: Floats)
     _check_positive("weights", weights)
     if len(weights) != 4:
         raise ValueError(f"weights must be 4 numbers, for x, y, width and height, got {weights}")
-    if other.device != anchors.device:
-        raise ValueError(
-            f"{name} and anchors must be on one device, got {other.device} and {anchors.device}"
-        )
+    check_same_device(name, other, "anchors", anchors)
     if not torch.jit.is_tracing():
         for axis in range(-min(other.dim(), anchors.dim()), -1):
             first, second = other.size(axis), anchors.size(axis)
@@ -184,6 +181,7 @@ def decode_boxes(
     Returns:
         xyxy `[..., 4]` or `[..., 4 * C]`: float64 if an input is, else float32.
     """
+    check_tensor("deltas", deltas)
     if not torch.jit.is_tracing() and (deltas.dim() == 0 or deltas.size(-1) % 4 != 0):
         raise ValueError(
             f"deltas must have shape [..., 4] or [..., 4 * C], got {list(deltas.shape)}"

@@ -1,12 +1,12 @@
 """A detector's whole post-processing as one op with results of a fixed shape."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree
 
-from boxops._autograd import is_plain_call, register_gradient
+from boxops._autograd import is_plain_call
 
 
 class Detections(NamedTuple):
@@ -121,64 +121,3 @@ class MulticlassNMS(torch.nn.Module):
             self.max_candidates,
             self.fmt,
         )
-
-
-@torch.library.register_fake("boxops::multiclass_nms")
-def _fake(
-    boxes: Tensor,
-    scores: Tensor,
-    score_threshold: float,
-    iou_threshold: float,
-    max_output: int = 300,
-    *options: object,
-) -> tuple[Tensor, ...]:
-    if boxes.dim() not in (3, 4) or scores.dim() != 3:
-        raise ValueError(
-            "boxes must have shape [B, N, 4] or [B, N, C, 4] and scores [B, N, C], "
-            f"got {list(boxes.shape)} and {list(scores.shape)}"
-        )
-    if max_output < 0:
-        raise ValueError(f"max_output must be 0 or more, got {max_output}")
-    slots = (scores.shape[0], max_output)
-    box_type = boxes.dtype if boxes.is_floating_point() else torch.float64
-    return (
-        boxes.new_empty((*slots, 4), dtype=torch.promote_types(box_type, torch.float32)),
-        boxes.new_empty(slots, dtype=torch.promote_types(scores.dtype, torch.float32)),
-        boxes.new_empty(slots, dtype=torch.int64),
-        boxes.new_empty(slots, dtype=torch.int64),
-        boxes.new_empty(slots[0], dtype=torch.int64),
-    )
-
-
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    boxes, scores, *_, ctx.fmt = inputs
-    ctx.box_shape, ctx.score_shape = boxes.shape, scores.shape
-    detections = Detections(*output)
-    ctx.save_for_backward(detections.labels, detections.indices)
-
-
-def _scattered(slots: Tensor, places: Tensor, size: int) -> Tensor:
-    """Sums `slots` `[B, K, D]` into `[B, size, D]`. Padding, with a negative place, is left out."""
-    total = slots.new_zeros(slots.shape[0], size + 1, slots.shape[2])
-    places = torch.where(places < 0, size, places)
-    return total.scatter_add(1, places[..., None].expand_as(slots), slots)[:, :size]
-
-
-def _backward(ctx: Any, of_boxes: Tensor, of_scores: Tensor, *_: Tensor) -> tuple[Any, ...]:
-    labels, indices = ctx.saved_tensors
-    count, classes = ctx.score_shape[1:]
-    pairs = (indices * classes + labels, count * classes)
-    gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
-    if ctx.needs_input_grad[0]:
-        if ctx.fmt != "xyxy":
-            low, high = of_boxes.chunk(2, -1)
-            of_size = high if ctx.fmt == "xywh" else 0.5 * (high - low)
-            of_boxes = torch.cat((low + high, of_size), -1)
-        places = pairs if len(ctx.box_shape) == 4 else (indices, count)
-        gradients[0] = _scattered(of_boxes, *places).reshape(ctx.box_shape)
-    if ctx.needs_input_grad[1]:
-        gradients[1] = _scattered(of_scores[..., None], *pairs).reshape(ctx.score_shape)
-    return tuple(gradients)
-
-
-register_gradient("multiclass_nms", _backward, _remember)

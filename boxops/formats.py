@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from boxops._checks import check_boxes
 from boxops._rotated import convert_rotated, signed_area
 
 ROTATED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
@@ -18,13 +19,6 @@ def _width(name: str, fmt: str) -> int:
             f" got '{fmt}'"
         )
     return 8 if fmt == "xyxyxyxy" else 5
-
-
-def check_boxes(name: str, boxes: Tensor, width: int) -> None:
-    if not torch.jit.is_tracing() and (boxes.dim() == 0 or boxes.size(-1) != width):
-        raise ValueError(f"{name} must have shape [..., {width}], got {list(boxes.shape)}")
-    if boxes.is_complex() or boxes.dtype == torch.bool:
-        raise ValueError(f"{name} must have an integer or floating dtype, got {boxes.dtype}")
 
 
 def _widened(boxes: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
+from boxops._checks import check_tensor
 from boxops.overlap import box_iou
 
 _METHODS = ("best_truth", "best_detection", "greedy", "optimal")
@@ -67,8 +68,7 @@ def _check(
     detections: Tensor, truths: Tensor, method: str, iou_threshold: float, scores: Tensor | None
 ) -> None:
     for name, boxes in (("detections", detections), ("truths", truths)):
-        if not isinstance(boxes, Tensor):
-            raise TypeError(f"{name} must be a tensor, got {type(boxes).__name__}")
+        check_tensor(name, boxes)
         if boxes.dim() != 2 or boxes.size(1) != 4:
             raise ValueError(f"{name} must have shape [N, 4], got {list(boxes.shape)}")
     if method not in _METHODS:

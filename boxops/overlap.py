@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from boxops._autograd import is_plain_call, is_recorded
+from boxops._autograd import is_plain_call, needs_dispatcher
+from boxops._checks import check_tensor
 from boxops._gradients import box_iou_loss
 
 _box_iou_no_grad = torch.ops.boxops.box_iou_no_grad.default
@@ -55,7 +56,7 @@ def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = 1e-7) -> Tenso
 
 def _losses(boxes1: Tensor, boxes2: Tensor, metric: str, eps: float) -> Tensor:
     if not torch.jit.is_scripting():  # noqa: SIM102
-        if not is_recorded():
+        if not needs_dispatcher():
             return box_iou_loss(boxes1, boxes2, metric, eps)
     return torch.ops.boxops.box_iou_loss(boxes1, boxes2, metric, eps)
 
@@ -63,6 +64,8 @@ def _losses(boxes1: Tensor, boxes2: Tensor, metric: str, eps: float) -> Tensor:
 def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: float) -> Tensor:
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got '{reduction}'")
+    check_tensor("boxes1", boxes1)
+    check_tensor("boxes2", boxes2)
     losses = _losses(
         boxes1[None] if boxes1.dim() == 1 else boxes1,
         boxes2[None] if boxes2.dim() == 1 else boxes2,

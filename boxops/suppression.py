@@ -78,12 +78,5 @@ def soft_nms(
         float64 scores, else float32. The scores have no gradient.
     """
     return torch.ops.boxops.soft_nms(
-        boxes.detach(),
-        scores.detach(),
-        iou_threshold,
-        sigma,
-        score_threshold,
-        method,
-        idxs,
-        max_output,
+        boxes, scores, iou_threshold, sigma, score_threshold, method, idxs, max_output
     )

@@ -120,5 +120,32 @@ def test_a_rotated_gradient_is_refused(device, fmt):
 
 def test_matched_ious_and_decayed_scores_have_no_gradient(device):
     (boxes,) = leaves(device, (5,))
-    assert not boxops.match_anchors(boxes, boxes, 0.5, 0.5)[1].requires_grad
-    assert not boxops.soft_nms(boxes, boxes[:, 2].abs())[1].requires_grad
+    for module in (boxops, torch.ops.boxops):
+        assert not module.match_anchors(boxes, boxes, 0.5, 0.5)[1].requires_grad
+        assert not module.soft_nms(boxes, boxes[:, 2].abs())[1].requires_grad
+    assert not torch.ops.boxops.box_iou_no_grad(boxes, boxes).requires_grad
+
+
+def detected_boxes(boxes, scores):
+    return boxops.multiclass_nms(boxes[None], scores[None], 0.0, 0.9, 4).boxes
+
+
+DIFFERENTIABLE = [boxops.box_iou, boxops.complete_box_iou_loss, detected_boxes]
+
+
+@pytest.mark.parametrize("function", DIFFERENTIABLE)
+def test_gradients_pass_through_vmap(device, function):
+    def loop(batch, shared):
+        return torch.stack([function(one, shared) for one in batch])
+
+    sides = leaves(device, (3, 5), (5,))
+    for inputs in (sides, (sides[0], sides[1].detach())):
+        mapped = gradients(torch.vmap(function, (0, None)), *inputs)
+        torch.testing.assert_close(mapped, gradients(loop, *inputs))
+
+
+@pytest.mark.parametrize("function", DIFFERENTIABLE)
+def test_a_gradient_by_torch_func_is_refused(device, function):
+    first, second = leaves(device, (5,), (5,))
+    with pytest.raises(NotImplementedError, match=r"no gradient under torch\.func; use backward"):
+        torch.func.grad(lambda boxes: function(boxes, second).sum())(first)
