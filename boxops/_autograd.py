@@ -17,12 +17,14 @@ def has_tangent(tensor: Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def needs_dispatcher() -> bool:
-    """Whether `requires_grad` cannot be trusted.
+def is_recorded() -> bool:
+    """Whether calls go into a graph, which will be run on other inputs."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
 
-    A recorded graph may be run with gradients later, and `vmap` hides those of its inputs.
-    """
-    return torch.compiler.is_compiling() or torch._C._is_tracing() or _is_transformed()
+
+def needs_dispatcher() -> bool:
+    """Whether `requires_grad` may mislead: a graph can get other inputs, and `vmap` hides it."""
+    return is_recorded() or _is_transformed()
 
 
 def is_plain_call(first: Tensor, second: Tensor) -> bool:

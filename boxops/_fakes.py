@@ -8,8 +8,13 @@ import torch
 from torch import Tensor
 from torch.library import register_fake
 
-from boxops import _native  # noqa: F401
+from boxops import _native
 from boxops._checks import check_same_device
+
+# The kernels take any strides. Made to reproduce the zero strides of an expanded gradient, Inductor
+# can overwrite a number that it still reads. The stable C++ interface of torch 2.10 sets no tags.
+for _name in _native.OPS:
+    getattr(torch.ops.boxops, _name).default.tags.append(torch.Tag.flexible_layout)
 
 
 def _result_type(*inputs: Tensor) -> torch.dtype:

@@ -1,0 +1,30 @@
+"""A training loss, compiled and exported."""
+
+import pytest
+import torch
+
+import boxops
+from tests import generators as make
+
+
+class LossOfPositives(torch.nn.Module):
+    def forward(self, boxes, scores):
+        chosen = boxes[scores > 0.5]
+        return boxops.generalized_box_iou_loss(chosen, 1.01 * chosen, "mean")
+
+
+@pytest.mark.parametrize("how", ["compile", "export"])
+def test_a_mean_loss_over_a_count_that_depends_on_the_data(how):
+    """With Inductor itself, whose handling of the expanded gradient is part of the test."""
+    rng = make.seeded(0)
+    boxes, scores = make.boxes(rng, 200), make.scores(rng, 200)
+    eager = LossOfPositives()
+    if how == "compile":
+        module = torch.compile(eager, fullgraph=True)
+    else:
+        module = torch.export.export(eager, (boxes, scores)).module()
+    boxes.requires_grad_()
+    for values in (scores, 0 * scores):
+        ours, expected = module(boxes, values), eager(boxes, values)
+        torch.testing.assert_close(ours, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(x, boxes) for x in (ours, expected)))
