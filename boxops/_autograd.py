@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from boxops import _native  # noqa: F401
 
 _library = torch.library.Library("boxops", "IMPL")
-_is_transformed = torch._C._are_functorch_transforms_active
+is_transformed = torch._C._are_functorch_transforms_active  # by vmap or the rest of torch.func
 
 
 def has_tangent(tensor: Tensor) -> bool:
@@ -24,7 +24,7 @@ def is_recorded() -> bool:
 
 def needs_dispatcher() -> bool:
     """Whether `requires_grad` may mislead: a graph can get other inputs, and `vmap` hides it."""
-    return is_recorded() or _is_transformed()
+    return is_recorded() or is_transformed()
 
 
 def is_plain_call(first: Tensor, second: Tensor) -> bool:
@@ -71,7 +71,7 @@ def register_gradient(
         if forward_ad._current_level >= 0 and any(map(has_tangent, inputs)):
             raise NotImplementedError(f"{name} has no forward-mode gradient; use backward()")
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
-            if _is_transformed():
+            if is_transformed():
                 raise NotImplementedError(
                     f"{name} has no gradient under torch.func; use backward() or torch.autograd"
                 )

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from boxops import _native
-from boxops._autograd import has_tangent
+from boxops._autograd import has_tangent, is_transformed
 from boxops.formats import ROTATED_FORMATS
 from boxops.overlap import box_iou
 from boxops.suppression import batched_nms, nms
@@ -60,6 +60,7 @@ def _takes_box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> bool:
         # The caller may go on to a second derivative or torch.func, which only torchvision has.
         and not (torch.is_grad_enabled() and (boxes1.requires_grad or boxes2.requires_grad))
         and not (has_tangent(boxes1) or has_tangent(boxes2))
+        and (torch.compiler.is_compiling() or not is_transformed())
         # torchvision divides integers into the default dtype.
         and (boxes1.dtype in _FLOATS or torch.get_default_dtype() == torch.float32)
     )

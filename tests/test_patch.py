@@ -225,6 +225,9 @@ LEFT_TO_TORCHVISION = {
     "another device": lambda: box_iou(BOXES.to("meta"), BOXES.to("meta")),
     "default dtype": integers_with_double_default,
     "gradient": lambda: torch.func.grad(lambda boxes: box_iou(boxes, BOXES + 1).sum())(BOXES),
+    "gradient of vmap": lambda: torch.func.grad(
+        lambda batch: torch.vmap(box_iou, (0, None))(batch, BOXES + 1).sum()
+    )(BOXES[None]),
     "tangent": lambda: torch.func.jvp(lambda boxes: box_iou(boxes, BOXES + 1), (BOXES,), (BOXES,)),
 }
 

@@ -15,9 +15,9 @@ class LossOfPositives(torch.nn.Module):
 
 @pytest.mark.parametrize("how", ["compile", "export"])
 def test_a_mean_loss_over_a_count_that_depends_on_the_data(how):
-    """With Inductor itself, whose handling of the expanded gradient is part of the test."""
-    rng = make.seeded(0)
-    boxes, scores = make.boxes(rng, 200), make.scores(rng, 200)
+    # 32 positives are an even number of vectors. With an odd one, a division that Inductor repeats
+    # in place for each vector would still come out right.
+    boxes, scores = make.boxes(make.seeded(0), 64), torch.arange(64.0) % 2
     eager = LossOfPositives()
     if how == "compile":
         module = torch.compile(eager, fullgraph=True)
