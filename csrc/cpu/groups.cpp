@@ -5,6 +5,34 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
 
+// The usual case, at half the cost of sorting: each label is its own bucket. Returns 0 if one is
+// not a byte.
+template <class Label>
+int64_t group_bytes(const Label* labels, int64_t stride, const uint32_t* order, int64_t count,
+                    uint32_t* ranks, uint32_t* starts) {
+  Scratch<uint8_t> bytes(count);
+  uint32_t next[256] = {};
+  uint64_t seen = 0;
+  for (int64_t rank = 0; rank < count; ++rank) {
+    const uint64_t label = labels[order[rank] * stride];
+    ++next[bytes[rank] = uint8_t(label)];
+    seen |= label;
+  }
+  if (seen > 255) return 0;
+  int64_t groups = 0;
+  for (uint32_t label = 0, total = 0; label <= seen; ++label) {
+    const uint32_t size = next[label];
+    starts[groups] = next[label] = total;
+    total += size;
+    groups += size > 0;
+  }
+  starts[groups] = uint32_t(count);
+  scatter(
+      count, [&](int64_t rank) { return next[bytes[rank]]++; },
+      [=](int64_t rank, uint32_t place) { ranks[place] = uint32_t(rank); });
+  return groups;
+}
+
 template <class Key, class Label>
 int64_t group(const Label* labels, int64_t stride, const uint32_t* order, int64_t count,
               uint32_t* ranks, uint32_t* starts) {
@@ -36,7 +64,8 @@ int64_t group(const Label* labels, int64_t stride, const uint32_t* order, int64_
 int64_t group_by_label(const Column& labels, const uint32_t* order, int64_t count, uint32_t* ranks,
                        uint32_t* starts) {
   return with_integers(labels.values, [&](const auto* values) {
-    return group<uint32_t>(values, labels.stride, order, count, ranks, starts);
+    const int64_t groups = group_bytes(values, labels.stride, order, count, ranks, starts);
+    return groups ? groups : group<uint32_t>(values, labels.stride, order, count, ranks, starts);
   });
 }
 

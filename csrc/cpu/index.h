@@ -22,8 +22,13 @@ class Index {
   // Coordinate d of point i is `coordinates[d * stride + i]`, up to a whole number of vectors.
   Index(const float* coordinates, int64_t stride, int64_t count, int threads);
 
-  // The points that are not yet removed, of the 64 from `first` on, a multiple of 64.
-  BOXOPS_INLINE uint64_t& present(uint64_t first) const { return present_[first / 64]; }
+  // A bit for each point that is not yet removed: the word of 64 that has this slot's.
+  BOXOPS_INLINE uint64_t present(uint64_t slot) const { return present_[slot / 64]; }
+
+  // Removes `first + i` for each bit i of `slots`. They must be in one word.
+  BOXOPS_INLINE void remove(uint64_t first, uint64_t slots) {
+    present_[first / 64] &= ~(slots << first % 64);
+  }
 
   // Starts a search with up to `kBatch` windows, which must outlive it.
   void search(const Window* windows, int count);

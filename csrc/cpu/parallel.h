@@ -36,7 +36,7 @@ void parallel_ranges(int64_t count, int64_t grain, int threads, const Run& run) 
                [&](int64_t task) { run(task * grain, lesser(count, (task + 1) * grain)); });
 }
 
-// 1 for too few pairs to share out. Reading a box costs about as much as `kPairsPerBox` pairs.
+// 1 for too few pairs to share out.
 inline int threads_for(const Pairs& pairs, int threads) {
   const int64_t work = pairs.batch.count * pairs.rows * (pairs.columns + tuning::kPairsPerBox);
   return work < tuning::kParallelPairs / (pairs.formula.rotated ? 8 : 1) ? 1 : threads;

@@ -50,6 +50,20 @@ void sort_by_counting(Item<Key>* items, int64_t count) {
   }
 }
 
+// Calls `move(i, take_place(i))` for each i. A few places come before their moves, or each count
+// would wait for the last move's address.
+template <class TakePlace, class Move>
+BOXOPS_INLINE void scatter(int64_t count, TakePlace take_place, Move move) {
+  constexpr int kRun = 8;
+  int64_t i = 0;
+  for (; i + kRun <= count; i += kRun) {
+    uint32_t places[kRun];
+    for (int j = 0; j < kRun; ++j) places[j] = take_place(i + j);
+    for (int j = 0; j < kRun; ++j) move(i + j, places[j]);
+  }
+  for (; i < count; ++i) move(i, take_place(i));
+}
+
 template <int kPasses, class Key>
 void radix_passes(Item<Key>* items, int64_t count, const Leading<Key> leading, const int digit) {
   const uint32_t buckets = 1u << digit, mask = buckets - 1;
@@ -73,15 +87,9 @@ void radix_passes(Item<Key>* items, int64_t count, const Leading<Key> leading, c
   }
   for (int pass = 0; pass < kPasses; ++pass) {
     const Leading<Key> rest{leading.smallest, leading.shift + pass * digit};
-    // Places first, then moves: or each count would wait for the last move's address.
-    constexpr int kRun = 8;
-    int64_t i = 0;
-    for (; i + kRun <= count; i += kRun) {
-      uint32_t places[kRun];
-      for (int j = 0; j < kRun; ++j) places[j] = starts[pass][rest(from[i + j]) & mask]++;
-      for (int j = 0; j < kRun; ++j) memcpy(to + places[j], from + i + j, sizeof(Item<Key>));
-    }
-    for (; i < count; ++i) to[starts[pass][rest(from[i]) & mask]++] = from[i];
+    scatter(
+        count, [&](int64_t i) { return starts[pass][rest(from[i]) & mask]++; },
+        [=](int64_t i, uint32_t place) { memcpy(to + place, from + i, sizeof(Item<Key>)); });
     Item<Key>* const sorted = to;
     to = from;
     from = sorted;

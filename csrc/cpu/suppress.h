@@ -6,10 +6,10 @@
 #pragma once
 
 #include "core/metrics.h"
-#include "cpu/index.h"
 #include "cpu/parallel.h"
 #include "cpu/reach.h"
 #include "cpu/reader.h"
+#include "cpu/slots.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
@@ -66,8 +66,8 @@ class Suppressor {
   int settle(const Shape* shapes, const uint32_t* ids, int size) {
     using Bits = Vec<IntegerLike<T>>;
     const Vec<T> threshold = threshold_;
-    IntegerLike<T>
-        rivals[kBatch];  // for each box, a bit for each earlier one that would suppress it
+    // For each box, a bit for each earlier one that would suppress it.
+    IntegerLike<T> rivals[kBatch];
     for (int first = 0; first < size; first += kStep) {
       const auto others = batch_[first / kStep] = Metric::sketch(lanes_from(shapes, first, size));
       Bits found{};
@@ -137,62 +137,36 @@ class Suppressor {
     const int64_t count = count_, padded = divide_up(count, 64) * 64;
     if (count < tuning::kParallelBoxes) threads = 1;
     const Shape* const shapes = shapes_;
-    const bool moved = count > tuning::kOneLeafBoxes;  // or else a box's slot is its rank
-    Scratch<uint32_t> box_in_slot(moved ? count : 0), slot_of_box(moved ? count : 0);
-    if (moved) {
-      Scratch<Point> centres(count);
-      for (int64_t i = 0; i < count; ++i) centres[i] = centre(Metric::sketch(shapes[i]).box);
-      lay_out(centres, count, tuning::kLeafBoxes, box_in_slot, threads);
-      for (int64_t slot = 0; slot < count; ++slot) slot_of_box[box_in_slot[slot]] = uint32_t(slot);
-    }
-    const auto in_slot = [=, box_in_slot = box_in_slot.data()](int64_t slot)
-                             BOXOPS_LAMBDA { return shapes[moved ? box_in_slot[slot] : slot]; };
+    Slots slots(
+        count, [=](int64_t box) { return centre(Metric::sketch(shapes[box]).box); }, threads);
+    const auto in_slot = [&](int64_t slot) BOXOPS_LAMBDA { return shapes[slots.box_in(slot)]; };
 
-    Scratch<Sketches> slots(Metric::kCostly ? 0 : padded / kStep);
+    Scratch<Sketches> vectors(Metric::kCostly ? 0 : padded / kStep);
     Scratch<float> coordinates(4 * padded);
     parallel_ranges(padded, 4096, threads, [&](int64_t begin, int64_t end) {
       for (int64_t first = begin; first < end; first += kStep) {
         const Sketches boxes = Metric::sketch(read_lanes<Metric, T>(in_slot, first, count));
-        if (!Metric::kCostly) slots[first / kStep] = boxes;
+        if (!Metric::kCostly) vectors[first / kStep] = boxes;
         const Points<T> points = reach.points(boxes.box);
         for (int d = 0; d < 4; ++d) store(coordinates + d * padded + first, points.at[d]);
       }
     });
     Index index(coordinates, padded, count, threads);
 
-    for (int64_t next = 0; next < count && kept_ < max_output_;) {
+    while (!slots.all_taken() && kept_ < max_output_) {
       Window windows[kBatch];
       find_windows(reach, fresh, windows);
       index.search(windows, fresh);
       if constexpr (Metric::kCostly) {
         remove_pairs(index, in_slot);
       } else {
-        remove_runs(index, fresh, slots);
+        remove_runs(index, fresh, vectors);
       }
 
       Shape batch[kBatch];
-      uint32_t ids[kBatch];
-      int size = 0;
-      const auto take = [&](int64_t box)
-                            BOXOPS_LAMBDA { batch[size] = shapes[box], ids[size++] = ids_[box]; };
-      if (moved) {
-        uint32_t chosen[kBatch];
-        int found = 0;
-        for (; next < count && found < kBatch; ++next) {
-          chosen[found] = uint32_t(next);
-          found += index.present(slot_of_box[next]) >> slot_of_box[next] % 64 & 1;
-        }
-        for (int i = 0; i < found; ++i) {
-          index.present(slot_of_box[chosen[i]]) &= ~(uint64_t(1) << slot_of_box[chosen[i]] % 64);
-          take(chosen[i]);
-        }
-      } else {
-        for (; next < count; next += 64) {
-          uint64_t word = index.present(next);
-          for (; word && size < kBatch; word &= word - 1) take(next + lowest_bit(word));
-          if ((index.present(next) = word)) break;
-        }
-      }
+      uint32_t ranks[kBatch], ids[kBatch];
+      const int size = slots.take_batch(index, ranks);
+      for (int i = 0; i < size; ++i) batch[i] = shapes[ranks[i]], ids[i] = ids_[ranks[i]];
       fresh = settle(batch, ids, size);
     }
   }
@@ -210,14 +184,13 @@ class Suppressor {
   }
 
   // Tests the whole vector of slots around each hit, which takes less than picking the hit out.
-  void remove_runs(Index& index, int fresh, const Sketches* slots) {
+  void remove_runs(Index& index, int fresh, const Sketches* vectors) {
     const Vec<T> threshold = threshold_;
     Sketches kept[kBatch];
     splat_fresh(fresh, kept);
-    uint64_t* const present = &index.present(0);
     index.each_hit<kStep>([&](uint32_t window, uint32_t first) BOXOPS_LAMBDA {
-      present[first / 64] &=
-          ~(bits(suppresses<Metric>(kept[window], slots[first / kStep], threshold)) << first % 64);
+      index.remove(first,
+                   bits(suppresses<Metric>(kept[window], vectors[first / kStep], threshold)));
     });
   }
 
@@ -231,8 +204,7 @@ class Suppressor {
       const Lanes others = lanes([&](int lane) { return in_slot(slots[lane]); });
       const uint64_t victims =
           bits(suppresses<Metric>(Metric::sketch(kept), Metric::sketch(others), threshold_));
-      for (int lane = 0; lane < count; ++lane)
-        index.present(slots[lane]) &= ~((victims >> lane & 1) << slots[lane] % 64);
+      for (int lane = 0; lane < count; ++lane) index.remove(slots[lane], victims >> lane & 1);
       count = 0;
     };
     index.each_hit<1>([&](uint32_t window, uint32_t slot) {

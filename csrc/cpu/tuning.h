@@ -5,8 +5,8 @@
 
 namespace boxops::cpu::tuning {
 
-// Pairwise matrix: the boxes of each side that one task holds in L1, and the least work for
-// threads.
+// Pairwise matrix: the boxes of each side that one task holds in L1, the least work for
+// threads, and how many pairs cost as much as reading a box.
 constexpr int64_t kTileBoxes = 512;
 constexpr int64_t kParallelPairs = 40'000;
 constexpr int64_t kPairsPerBox = 8;
@@ -19,8 +19,8 @@ constexpr int kDigitBits = 11;
 // them all beats building an index. With more, that still pays while a batch keeps at most
 // `kSweepKept` boxes that each remove one in `kSweepYield`.
 constexpr int kBatch = 32;
-constexpr int64_t kSweepBoxes = 192;
-constexpr int kSweepKept = 10;
+constexpr int64_t kSweepBoxes = 256;
+constexpr int kSweepKept = 12;
 constexpr int kSweepYield = 30;
 
 // The index: the most boxes in a single leaf, else the boxes of each leaf (multiples of 512); the
