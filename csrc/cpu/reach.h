@@ -79,7 +79,8 @@ class Alike {
     // Where these leave the range of normal numbers, rounding can do anything.
     const auto tame = has_area(box) & (lesser(area, proportions) > T(1e-30)) &
                       (greater(area, proportions) < T(1e30));
-    const V far = has_area(box) ? constant<V>(kInfinity) : constant<V>(-kInfinity);
+    const auto suppresses_any = has_area(box) & (area < T(kInfinity));  // or its IoUs are 0 or NaN
+    const V far = suppresses_any ? constant<V>(kInfinity) : constant<V>(-kInfinity);
     for (int d = 0; d < 4; ++d) {
       low.at[d] = tame ? low.at[d] : -far;
       high.at[d] = tame ? high.at[d] : far;
