@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from boxops._autograd import is_plain_call, is_recorded, needs_dispatcher
+from boxops._autograd import is_plain_call, needs_dispatcher
 from boxops._checks import check_tensor
 from boxops._gradients import box_iou_loss
 
@@ -76,8 +76,11 @@ def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: floa
         return losses[0] if boxes1.dim() == 1 and boxes2.dim() == 1 else losses
     if reduction == "sum":
         return losses.sum()
-    if not torch.jit.is_scripting():  # noqa: SIM102
-        if is_recorded():  # the count may depend on the data, or be 0 in a later run
+    # In a graph the count may depend on the data, or be 0 in a later run.
+    if not torch.jit.is_scripting():
+        if torch.compiler.is_compiling():
+            return losses.sum() / torch.sym_max(losses.numel(), 1)
+        if torch.jit.is_tracing():
             return losses.sum() / torch.ones_like(losses).sum().clamp(min=1)
     return losses.mean() if losses.numel() > 0 else losses.sum()
 

@@ -56,6 +56,7 @@ def run_checks(rehearsal: bool) -> list[bool]:
         "tests/test_cuda.py",
         "tests/test_gradients.py",
         "tests/test_torchscript.py",
+        "tests/export/test_loss.py",
     ]
     chosen = "harness and values" if rehearsal else "cuda and not harness"
     pytest: Command = [*PYTHON, "pytest", "-q", "--durations=5", "-k", chosen]

@@ -13,11 +13,13 @@ class LossOfPositives(torch.nn.Module):
         return boxops.generalized_box_iou_loss(chosen, 1.01 * chosen, "mean")
 
 
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
 @pytest.mark.parametrize("how", ["compile", "export"])
-def test_a_mean_loss_over_a_count_that_depends_on_the_data(how):
+def test_a_mean_loss_over_a_count_that_depends_on_the_data(how, device):
     # 32 positives are an even number of vectors. With an odd one, a division that Inductor repeats
     # in place for each vector would still come out right.
-    boxes, scores = make.boxes(make.seeded(0), 64), torch.arange(64.0) % 2
+    boxes = make.boxes(make.seeded(0), 64).to(device)
+    scores = torch.arange(64.0, device=device) % 2
     eager = LossOfPositives()
     if how == "compile":
         module = torch.compile(eager, fullgraph=True)
