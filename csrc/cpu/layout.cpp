@@ -19,7 +19,9 @@ void lay_out(const Point* points, int64_t count, int64_t leaf, uint32_t* ids, in
   const int64_t strip = leaf * int64_t(lesser(greater(height, 1.0f), float(leaves)));
 
   Scratch<Item<uint32_t>> items(count);
-  for (int64_t i = 0; i < count; ++i) items[i] = {uint32_t(scale(points[i], kTop)[0]), uint32_t(i)};
+  each_box(count, threads, [=, items = items.data()](int64_t i) {
+    items[i] = {uint32_t(scale(points[i], kTop)[0]), uint32_t(i)};
+  });
   if (strip < count) sort_roughly<uint32_t>(items, count, strip / 2);
   parallel_ranges(count, strip, threads, [&](int64_t begin, int64_t end) {
     if (end - begin > leaf) {

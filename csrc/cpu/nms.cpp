@@ -16,7 +16,8 @@ int64_t suppress_group(const NmsProblem& problem, uint32_t* ids, int64_t count, 
   if (count == 1) return 1;
   Scratch<typename Metric::template Shape<T>> shapes(count);
   with_reader<Metric, T>(problem.boxes, 0, [&](auto read) {
-    for (int64_t i = 0; i < count; ++i) shapes[i] = read(box_of(ids[i]));
+    each_box(count, threads,
+             [=, shapes = shapes.data()](int64_t i) { shapes[i] = read(box_of(ids[i])); });
   });
   return Suppressor<Metric, T>(shapes, ids, count, T(problem.iou_threshold), problem.max_output)
       .run(threads);

@@ -36,6 +36,17 @@ void parallel_ranges(int64_t count, int64_t grain, int threads, const Run& run) 
                [&](int64_t task) { run(task * grain, lesser(count, (task + 1) * grain)); });
 }
 
+// Calls `run(i)` for each of the boxes of one group, on threads only if they are many.
+template <class Run>
+BOXOPS_INLINE void each_box(int64_t count, int threads, const Run& run) {
+  const auto range = [&run](int64_t begin, int64_t end) {
+    const Run own = run;  // a copy that no store can change
+    for (int64_t i = begin; i < end; ++i) own(i);
+  };
+  if (count < tuning::kParallelBoxes) return range(0, count);
+  parallel_ranges(count, 16384, threads, range);
+}
+
 // 1 for too few pairs to share out.
 inline int threads_for(const Pairs& pairs, int threads) {
   const int64_t work = pairs.batch.count * pairs.rows * (pairs.columns + tuning::kPairsPerBox);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/index.h"
+#include "cpu/parallel.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
@@ -16,9 +17,9 @@ class Slots {
         slot_of_(moved_ ? count : 0) {
     if (!moved_) return;
     Scratch<Point> centres(count);
-    for (int64_t box = 0; box < count; ++box) centres[box] = centre_of(box);
+    each_box(count, threads, [&](int64_t box) { centres[box] = centre_of(box); });
     lay_out(centres, count, tuning::kLeafBoxes, box_in_, threads);
-    for (int64_t slot = 0; slot < count; ++slot) slot_of_[box_in_[slot]] = uint32_t(slot);
+    each_box(count, threads, [&](int64_t slot) { slot_of_[box_in_[slot]] = uint32_t(slot); });
   }
 
   BOXOPS_INLINE int64_t box_in(int64_t slot) const { return moved_ ? box_in_[slot] : slot; }
