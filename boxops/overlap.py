@@ -79,7 +79,7 @@ def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: floa
     # In a graph the count may depend on the data, or be 0 in a later run.
     if not torch.jit.is_scripting():
         if torch.compiler.is_compiling():
-            return losses.sum() / torch.sym_max(losses.numel(), 1)
+            return losses.sum() / max(losses.numel(), 1)
         if torch.jit.is_tracing():
             return losses.sum() / torch.ones_like(losses).sum().clamp(min=1)
     return losses.mean() if losses.numel() > 0 else losses.sum()

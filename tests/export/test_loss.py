@@ -10,7 +10,8 @@ from tests import generators as make
 class LossOfPositives(torch.nn.Module):
     def forward(self, boxes, scores):
         chosen = boxes[scores > 0.5]
-        return boxops.generalized_box_iou_loss(chosen, 1.01 * chosen, "mean")
+        of_all = boxops.distance_box_iou_loss(boxes, 1.02 * boxes, "mean")  # a count that is known
+        return boxops.generalized_box_iou_loss(chosen, 1.01 * chosen, "mean") + of_all
 
 
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
