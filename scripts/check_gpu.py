@@ -65,7 +65,7 @@ def run_checks(rehearsal: bool) -> list[bool]:
         for path in tests[: 1 if rehearsal else None]
     ]
     tour: Command = [*PYTHON, "tests.tour", "cpu" if rehearsal else "cuda"]
-    for tool in ("memcheck", "racecheck"):
+    for tool in ["tour"] if rehearsal else ["memcheck", "racecheck"]:
         checker = [sanitizer(), "--tool", tool, "--error-exitcode=1", "--kernel-name=kns=boxops"]
         command = tour if rehearsal else [*checker, *tour]
         # Without torch's cache each tensor is an allocation of its own, whose ends memcheck sees.
