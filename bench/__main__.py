@@ -64,7 +64,14 @@ def _parser() -> argparse.ArgumentParser:
         help=f"none, or some of {','.join(peers.MODULES)} (default: all that are installed)",
     )
     add("--threads", type=int, default=torch.get_num_threads(), help="for every library")
-    add("--simd", choices=boxops.build_info()["simd_targets"], help="for boxops")
+    targets = boxops.build_info()["simd_targets"]
+    add(
+        "--simd",
+        type=lambda text: _names(text, targets),
+        default=targets[:1],
+        metavar="LIST",
+        help=f"some of {','.join(targets)}, for boxops; a target must hold on each",
+    )
     add("--quick", action="store_true", help="small inputs and short timings, as a rehearsal")
     return parser
 
@@ -78,7 +85,8 @@ def main(argv: list[str] | None = None) -> int:
     if options.threads < 1:
         parser.error(f"--threads must be at least 1, not {options.threads}")
     gpu_rows = on_gpu or options.gpu_rows
-    settings = Settings(torch.device(options.device), gpu_rows, options.captures, options.quick)
+    device, other_targets = torch.device(options.device), tuple(options.simd[1:])
+    settings = Settings(device, gpu_rows, options.captures, options.quick, other_targets)
     suites = options.suite or (DEFAULT_ON_GPU if gpu_rows else DEFAULT_ON_CPU)
     cases = [case for suite in suites for case in SUITES[suite](settings)]
     cases = [case for case in cases if options.only.search(case.name)]
@@ -92,8 +100,7 @@ def main(argv: list[str] | None = None) -> int:
 
     torch.set_num_threads(options.threads)
     peers.configure(options.threads)
-    if options.simd:
-        boxops.set_simd_target(options.simd)
+    boxops.set_simd_target(options.simd[0])
     wanted = [name for name in options.peers if not gpu_rows or name in peers.ON_CUDA]
     libraries = [name for name in wanted if peers.is_installed(name)]
     run = report.describe_run(settings, libraries, [one for one in wanted if one not in libraries])
@@ -110,7 +117,7 @@ def main(argv: list[str] | None = None) -> int:
             count_launches(case, row, case.launch_limit)
             print(report.line(row), flush=True)
     if "sweep" in suites:
-        rows.sort(key=lambda row: row.ratio(FASTEST) or math.inf)
+        rows.sort(key=lambda row: row.least_ratio(FASTEST) or math.inf)
         print("\nWorst first:\n", report.HEADER, *map(report.line, rows), sep="\n")
     if options.out:
         report.write(rows, run, options.out)

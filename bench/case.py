@@ -1,6 +1,7 @@
 """What a suite is given and what it yields."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 
 Arguments = tuple[Any, ...]
 Call = Callable[[], Any]
+Function = Callable[..., Any]
 
 FASTEST = "fastest peer"
 
@@ -19,6 +21,7 @@ class Settings:
     gpu_rows: bool  # the GPU's cases and targets, which a CPU can rehearse
     captures: Path | None
     quick: bool
+    simd_targets: tuple[str, ...] = ()  # to time besides the one in use
 
     def size(self, count: int) -> int:
         """How many boxes stand for `count` in this run."""
@@ -70,9 +73,10 @@ class Target:
 class Operation:
     """One function of boxops, and how its results are judged."""
 
-    call: Callable[..., Any]
+    call: Function
     is_right: Callable[..., bool]  # takes a result, then the arguments of the call
     difference: Callable[[Any, Any], float]  # the share of a peer's answer that is not ours
+    step: Callable[[Function], Function] = _unchanged  # what is timed around the function
 
 
 @dataclass(frozen=True)
@@ -87,3 +91,10 @@ class Case:
     memory_limit: int | None = None  # bytes that one call may add to the peak
     launch_limit: int | None = None  # kernels and memsets that one call may start on a GPU
     in_mean: bool = False  # whether the row counts toward the geometric mean
+    way_in: Callable[[Function], Function] = _unchanged  # what users call in the function's place
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext  # around boxops' calls
+    as_plain: Callable[..., Arguments] = lambda *given: given  # for the peers and the check
+    smallest: Callable[[], list[Arguments]] | None = None  # inputs that leave only the call's cost
+
+    def function(self) -> Function:
+        return self.operation.step(self.way_in(self.operation.call))

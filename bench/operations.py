@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,11 +15,12 @@ from boxops import reference
 
 ORACLE_STEPS = 200  # the oracle takes a Python step for each kept box
 PAIRS_AT_ONCE = 200_000
+METRICS = {"giou": "generalized_box_iou", "diou": "distance_box_iou", "ciou": "complete_box_iou"}
 
 
 def identical(ours: Tensor | tuple[Tensor, ...], expected: Any) -> bool:
     if isinstance(ours, Tensor):
-        return ours.dtype == expected.dtype and torch.equal(ours.cpu(), expected)
+        return ours.dtype == expected.dtype and torch.equal(ours.cpu(), expected.cpu())
     return all(identical(*pair) for pair in zip(ours, expected, strict=True))
 
 
@@ -72,7 +74,8 @@ def _box_iou_is_right(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> bool:
 
 def _is_close(ours: Tensor, expected: Tensor) -> bool:
     """For results that pass through exp, atan, sin or cos, or whose sums have another order."""
-    return ours.shape == expected.shape and torch.allclose(ours.to(expected), expected, 1e-4, 1e-6)
+    share = max(1e-4, torch.finfo(ours.dtype).eps)
+    return ours.shape == expected.shape and torch.allclose(ours.to(expected), expected, share, 1e-6)
 
 
 def _soft_nms_is_right(
@@ -119,7 +122,8 @@ def _multiclass_is_right(
 
 def _unshared(ours: Iterable[Hashable], theirs: Iterable[Hashable]) -> float:
     first, second = Counter(ours), Counter(theirs)
-    return 1 - (first & second).total() / max(first.total(), second.total(), 1)
+    most = max(first.total(), second.total())
+    return (most - (first & second).total()) / max(most, 1)
 
 
 def _kept_difference(ours: Tensor, theirs: Any) -> float:
@@ -163,15 +167,20 @@ def nms_with(**options: Any) -> Operation:
 def loss_step(name: str, metric: str) -> Operation:
     oracle = partial(with_gradient, partial(reference.box_iou_loss, metric=metric))
     return Operation(
-        partial(with_gradient, getattr(boxops, name)),
+        getattr(boxops, name),
         lambda result, *boxes: all(map(_is_close, result, oracle(*boxes))),
         lambda ours, theirs: max(map(_iou_difference, ours, theirs)),
+        lambda loss: partial(with_gradient, loss),
     )
 
 
 NMS = Operation(boxops.nms, _nms_is_right, _kept_difference)
 BATCHED_NMS = Operation(boxops.batched_nms, _batched_nms_is_right, _kept_difference)
 BOX_IOU = Operation(boxops.box_iou, _box_iou_is_right, _iou_difference)
+OVERLAPS = {"box_iou": BOX_IOU} | {
+    name: replace(box_iou_with(metric=metric), call=getattr(boxops, name))
+    for metric, name in METRICS.items()
+}
 MULTICLASS_NMS = Operation(boxops.multiclass_nms, _multiclass_is_right, _detections_difference)
 SOFT_NMS = Operation(
     boxops.soft_nms, _soft_nms_is_right, lambda ours, theirs: _kept_difference(ours[0], theirs)

@@ -14,7 +14,7 @@ import torch
 import boxops
 from bench import peers
 from bench.case import FASTEST, Settings, Target
-from bench.measure import MATERIAL_DIFFERENCE, OURS, Row
+from bench.measure import EMPTY_CALL, MATERIAL_DIFFERENCE, OURS, Row
 
 MEAN_TARGET = Target(FASTEST, 10)
 HEADER = (
@@ -76,21 +76,26 @@ def line(row: Row) -> str:
     asides = [
         f"{ours / one.seconds:.2f}x {name}"
         for name, one in row.timings.items()
-        if name != OURS and not one.is_peer
+        if name not in (OURS, EMPTY_CALL, *row.other_targets) and not one.is_peer
     ]
     if row.peak_bytes is not None:
         asides.append(f"{row.peak_bytes / 1e6:.1f} MB")
     if row.launches is not None:
         asides.append(f"{row.launches} launches")
+    others = row.other_targets if peer else ()
+    verdict = _verdict(row.targets)
+    if False in row.targets.values() and row.is_mostly_overhead():
+        verdict = f"{EMPTY_CALL} takes {_duration(row.timings[EMPTY_CALL].seconds)}"
     return _line(
         row.name,
         _duration(ours) + (f" ({', '.join(asides)})" if asides else ""),
         peer + " †" * row.timings[peer].differs if peer else "",
         _duration(row.timings[peer].seconds) if peer else "",
-        times(row.ratio(FASTEST)),
+        times(row.ratio(FASTEST))
+        + "".join(f", {name} {times(row.ratio(FASTEST, name))}" for name in others),
         times(row.ratio("torchvision")),
         ", ".join(row.targets),
-        _verdict(row.targets) if row.right else "**WRONG RESULT**",
+        verdict if row.right else "**WRONG RESULT**",
     )
 
 
@@ -142,7 +147,7 @@ def write(rows: list[Row], run: dict[str, Any], folder: Path) -> None:
         **run,
         "geometric_mean": mean_ratio(rows, FASTEST),
         "rows": [
-            {**asdict(row), "fastest_peer": row.fastest_peer(), "ratio": row.ratio(FASTEST)}
+            {**asdict(row), "fastest_peer": row.fastest_peer(), "ratio": row.least_ratio(FASTEST)}
             for row in rows
         ],
     }

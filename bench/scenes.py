@@ -42,6 +42,7 @@ GENERATED = {
 }
 # Images, anchors, and the scale of the background's scores.
 GENERATED_HEADS = {"sparse_head": (8, 8_400, 1e-4), "noisy_head": (4, 3_549, 1e-2)}
+_CORNERS = np.array([-0.5, -0.5, 0.5, 0.5])
 
 
 class Scene(NamedTuple):
@@ -80,6 +81,40 @@ def scene(count: int, seed: int = 0, classes: int = 1) -> Scene:
     )
 
 
+def photo(count: int, seed: int = 0, classes: int = 1) -> Scene:
+    """Unlike `scene`: a few objects and classes have most candidates, sizes span a factor of 40,
+    a quarter of the boxes is background, and they come in the order of a grid, clipped to the
+    image. Past 10,000 boxes the image grows.
+    """
+    rng = np.random.default_rng([seed, count, 1])
+    extent = np.array([1333, 800]) * math.sqrt(max(1, count / 10_000))
+
+    def unequal(choices: int, size: int) -> np.ndarray:
+        weights = np.arange(1, choices + 1) ** -0.6
+        return rng.choice(choices, size, p=weights / weights.sum())
+
+    objects = count // 25 + 2
+    background = rng.random(count) < 0.25
+    owner = np.where(background, objects + np.arange(count), unequal(objects, count))
+    total = objects + count
+    centres = rng.random((total, 2)) * extent
+    sizes = 10 * 40 ** rng.random((total, 1)) * rng.lognormal(0, 0.35, (total, 2))
+    error = rng.laplace(0, 1, (count, 4)) * rng.uniform(0.01, 0.12, (count, 1))
+    boxes = np.tile(centres[owner], 2) + np.tile(sizes[owner], 2) * (error + _CORNERS)
+    boxes = boxes.clip(0, np.tile(extent, 2))
+    boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1)
+    scores = rng.beta(2, 2, total)[owner] * rng.beta(5, 2, count) * np.where(background, 0.2, 1)
+    labels = np.where(
+        rng.random(count) < 0.3, unequal(classes, count), unequal(classes, total)[owner]
+    )
+    order = np.lexsort((boxes[:, 0] + boxes[:, 2], (boxes[:, 1] + boxes[:, 3]) // 32))
+    return Scene(
+        torch.tensor(boxes[order], dtype=torch.float32),
+        torch.tensor(scores[order], dtype=torch.float32),
+        torch.tensor(labels[order]),
+    )
+
+
 def scenes(count: int, images: int, classes: int = 1) -> list[Scene]:
     return [scene(count, seed, classes) for seed in range(images)]
 
@@ -103,9 +138,9 @@ def collections(settings: Settings) -> Iterator[Collection]:
         yield Collection(name, found[: settings.images(len(found))], threshold, functions)
 
 
-def rotated_scene(count: int, seed: int = 0) -> Scene:
-    """A scene in `cxcywhr`. The angle drifts across it, so an object's candidates nearly agree."""
-    boxes, scores, labels = scene(count, seed)
+def turned(image: Scene) -> Scene:
+    """In `cxcywhr`. The angle drifts across the scene, so an object's candidates nearly agree."""
+    boxes, scores, labels = image
     boxes = box_convert(boxes, "xyxy", "cxcywh")
     return Scene(torch.cat([boxes, boxes[:, :2].mean(1, keepdim=True) % 180], 1), scores, labels)
 
@@ -113,7 +148,7 @@ def rotated_scene(count: int, seed: int = 0) -> Scene:
 def rotated_scenes(settings: Settings) -> list[Scene]:
     """The rotated NMS inputs of this run, in `cxcywhr`."""
     if settings.captures is None:
-        return [rotated_scene(settings.size(2_000), seed) for seed in range(settings.images(4))]
+        return [turned(scene(settings.size(2_000), seed)) for seed in range(settings.images(4))]
     found = _captured(settings.captures / f"{ROTATED_CAPTURE}.npz")
     for one in found:
         one.boxes[:, 4].rad2deg_().neg_()  # captured in clockwise radians
@@ -130,10 +165,14 @@ def head(name: str, settings: Settings) -> tuple[Tensor, Tensor]:
         with np.load(settings.captures / f"{name}.npz") as file:
             return torch.from_numpy(file["boxes"]), torch.from_numpy(file["scores"]).float()
     images, anchors, background = GENERATED_HEADS[name]
-    made = scenes(settings.size(anchors), settings.images(images), classes=80)
+    return as_head(scenes(settings.size(anchors), settings.images(images), 80), 80, background)
+
+
+def as_head(made: list[Scene], classes: int, background: float) -> tuple[Tensor, Tensor]:
+    """Three boxes in a hundred keep their score; all other scores are about `background`."""
     boxes, best, labels = map(torch.stack, zip(*made, strict=True))
     generator = torch.Generator().manual_seed(0)
-    scores = torch.empty(*best.shape, 80).exponential_(1 / background, generator=generator)
+    scores = torch.empty(*best.shape, classes).exponential_(1 / background, generator=generator)
     on_object = torch.rand(best.shape, generator=generator) < 0.03
     scores[on_object, labels[on_object]] = best[on_object]
     return boxes, scores

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+import boxops
 from bench import operations, report
 from bench.__main__ import main
 from bench.case import FASTEST, Case, Peer, Prepared, Settings, Target
-from bench.measure import count_launches, measure
+from bench.measure import EMPTY_CALL, OURS, Row, Timing, count_launches, measure
 from bench.scenes import rotated_scenes, scene
 from bench.suites import SUITES
 from boxops import reference
@@ -54,8 +55,12 @@ def test_captures(tmp_path, shared_data):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_the_sweep_ranks_the_worst_first(tmp_path):
-    only = "strided|int32|offsets|torch.ops"
-    status, rows = run(tmp_path, "--suite", "sweep", "--only", only, "--peers", "torchvision")
+    only = "^(nms|box_iou|complete.*loss) .*(strided|int32|cxcywh|offsets|torch.ops|patched)"
+    build = boxops.build_info()
+    options = "--only", only, "--peers", "torchvision", "--simd", ",".join(build["simd_targets"])
+    status, rows = run(tmp_path, "--suite", "sweep", *options)
+    assert boxops.build_info() == build
+    assert all(row["other_targets"] == build["simd_targets"][1:] for row in rows)
     ratios = [row["ratio"] for row in rows]
     assert status == 0 and len(ratios) > 5 and ratios == sorted(ratios)
 
@@ -70,6 +75,13 @@ def test_a_wrong_result_fails_the_run(tmp_path, monkeypatch):
     monkeypatch.setitem(SUITES, "nms", lambda settings: [one_case(wrong)])
     assert run(tmp_path, "--suite", "nms", "--peers", "none")[0] == 1
     assert "WRONG RESULT" in (tmp_path / "results.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("slowest, excused", [(5e-6, True), (9e-6, False)])
+def test_a_miss_is_excused_only_if_the_call_itself_is_most_of_it(slowest, excused):
+    row = Row("case", 1, True, False, other_targets=("narrow",), targets={"2x": False})
+    row.timings = {OURS: Timing(5e-6), "narrow": Timing(slowest), EMPTY_CALL: Timing(4e-6)}
+    assert ("**no**" not in report.line(row)) == excused
 
 
 def test_a_peer_that_differs_is_marked_and_one_that_fails_is_noted():

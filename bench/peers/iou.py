@@ -9,6 +9,13 @@ from torch import Tensor
 from bench.case import Peer, Prepared
 from bench.peers.nms import as_array
 
+_POWERBOXES = {
+    "box_iou": ["iou_distance", "parallel_iou_distance"],
+    "generalized_box_iou": ["giou_distance", "parallel_giou_distance"],
+    "distance_box_iou": ["diou_distance"],
+    "complete_box_iou": ["ciou_distance"],
+}
+
 
 def _eager(name: str, boxes1: Tensor, boxes2: Tensor) -> Prepared:
     import torchvision
@@ -42,18 +49,21 @@ def _fill(boxes1: Tensor, boxes2: Tensor) -> Prepared:
     return Prepared(partial(boxes1.new_empty(len(boxes1), len(boxes2)).fill_, 1.0))
 
 
-def eager(name: str) -> Peer:
-    return Peer("torchvision", "torchvision", partial(_eager, name))
-
-
 def compiled(name: str) -> Peer:
     return Peer("compiled torchvision", "compiled", partial(_compiled, name))
 
 
-UNCOMPILED = [
-    eager("box_iou"),
-    Peer("powerboxes", "powerboxes", partial(_powerboxes, "iou_distance")),
-    Peer("powerboxes parallel", "powerboxes", partial(_powerboxes, "parallel_iou_distance")),
-]
+def uncompiled(name: str) -> list[Peer]:
+    """The peers of torchvision's function `name`, but for its compiled form."""
+    return [Peer("torchvision", "torchvision", partial(_eager, name))] + [
+        Peer(
+            "powerboxes parallel" if "parallel" in theirs else "powerboxes",
+            "powerboxes",
+            partial(_powerboxes, theirs),
+        )
+        for theirs in _POWERBOXES[name]
+    ]
+
+
 COMPILED = compiled("box_iou")
 FILL = Peer("fill", None, _fill)  # only writes an output of the same size

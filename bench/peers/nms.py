@@ -113,17 +113,15 @@ _onnxruntime = partial(_by_class, onnxruntime_nms)
 _rtree = partial(_powerboxes, "rtree_nms")
 
 # Those that stay far from quadratic time on a million boxes.
-INDEXED_NMS = [
-    Peer("lsnms", "lsnms", _one_class(_lsnms)),
-    Peer("powerboxes rtree", "powerboxes", _rtree),
-]
+SUBQUADRATIC = ("lsnms", "powerboxes rtree")
 NMS = [
     Peer("torchvision", "torchvision", partial(_torchvision, "nms")),
     Peer("OpenVINO", "openvino", _one_class(_openvino)),
     Peer("ONNX Runtime", "onnxruntime", _one_class(_onnxruntime)),
     Peer("OpenCV", "opencv", partial(_opencv, "NMSBoxes")),
     Peer("powerboxes", "powerboxes", partial(_powerboxes, "nms")),
-    *INDEXED_NMS,
+    Peer("lsnms", "lsnms", _one_class(_lsnms)),
+    Peer("powerboxes rtree", "powerboxes", _rtree),
 ]
 BATCHED_NMS = [
     Peer("torchvision", "torchvision", partial(_torchvision, "batched_nms")),

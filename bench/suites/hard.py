@@ -87,7 +87,7 @@ def scaling_cases(settings: Settings) -> Iterator[Case]:
         f"nms scaling to {count:,} boxes",
         operations.NMS,
         partial(generated, "nms", 1_000_000, 1, settings),
-        [*peers.INDEXED_NMS, tenth],
+        [*(peer for peer in peers.NMS if peer.name in peers.SUBQUADRATIC), tenth],
         [] if settings.gpu_rows else [Target(tenth.name, 1 / 20)],
         memory_limit=BYTES_A_BOX * count,
     )

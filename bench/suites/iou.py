@@ -5,7 +5,7 @@ from functools import partial
 
 from bench import operations
 from bench.case import FASTEST, Arguments, Case, Settings, Target
-from bench.peers.iou import COMPILED, FILL, UNCOMPILED
+from bench.peers.iou import COMPILED, FILL, uncompiled
 from bench.scenes import scene
 
 CPU_SHAPES = [(100, 100), (1_000, 1_000), (5_000, 5_000), (20, 200_000), (200_000, 20)]
@@ -29,7 +29,7 @@ def cases(settings: Settings) -> Iterator[Case]:
             f"box_iou {rows:,} x {columns:,}",
             operations.BOX_IOU,
             partial(pairs, rows, columns, settings),
-            [*UNCOMPILED, COMPILED, FILL],
+            [*uncompiled("box_iou"), COMPILED, FILL],
             GPU_TARGETS if settings.gpu_rows else CPU_TARGETS,
             memory_limit=4 * rows * columns + 32 * (rows + columns) + PAGE_SLACK,
         )

@@ -11,7 +11,7 @@ from bench.suites.nms import arguments
 
 
 def _pairs(count: int, settings: Settings) -> list[Arguments]:
-    return [scenes.rotated_scene(2 * count).boxes.to(settings.device).chunk(2)]
+    return [scenes.turned(scenes.scene(2 * count)).boxes.to(settings.device).chunk(2)]
 
 
 def cases(settings: Settings) -> Iterator[Case]:

@@ -12,7 +12,6 @@ from bench.peers import iou, training
 from bench.scenes import scene
 from bench.suites.iou import pairs
 
-FUNCTIONS = {"giou": "generalized_box_iou", "diou": "distance_box_iou", "ciou": "complete_box_iou"}
 # Thresholds and allow_low_quality_matches, as torchvision's detectors set them.
 MATCHERS = {"": (0.5, 0.4, False), ", low quality": (0.5, 0.4, True)}
 
@@ -23,14 +22,14 @@ def _target(on_cpu: float, settings: Settings) -> Target:
 
 def metric_cases(settings: Settings) -> Iterator[Case]:
     count = settings.size(1_000)
-    for metric, name in FUNCTIONS.items():
-        peers, targets = [iou.eager(name)], [_target(10, settings)]
+    for metric, name in operations.METRICS.items():
+        peers, targets = iou.uncompiled(name), [_target(10, settings)]
         if not settings.gpu_rows:
             peers.append(iou.compiled(name))
             targets.append(Target(iou.COMPILED.name, 3))
         yield Case(
             f"box_iou {metric} {count:,} x {count:,}",
-            operations.box_iou_with(metric=metric),
+            operations.OVERLAPS[name],
             partial(pairs, count, count, settings),
             peers,
             targets,
@@ -46,15 +45,20 @@ def _predictions(count: int, settings: Settings) -> list[Arguments]:
     return [(boxes.to(settings.device).requires_grad_(), truths.to(settings.device))]
 
 
+def loss_case(metric: str, count: int, settings: Settings) -> Case:
+    name = f"{operations.METRICS[metric]}_loss"
+    return Case(
+        f"{name} and backward, {count:,} pairs",
+        operations.loss_step(name, metric),
+        partial(_predictions, count, settings),
+        [training.loss(name)],
+        [_target(5, settings)],
+    )
+
+
 def loss_cases(settings: Settings) -> Iterator[Case]:
-    for (metric, name), count in product(FUNCTIONS.items(), map(settings.size, (200, 20_000))):
-        yield Case(
-            f"{name}_loss and backward, {count:,} pairs",
-            operations.loss_step(f"{name}_loss", metric),
-            partial(_predictions, count, settings),
-            [training.loss(f"{name}_loss")],
-            [_target(5, settings)],
-        )
+    for metric, count in product(operations.METRICS, (200, 20_000)):
+        yield loss_case(metric, settings.size(count), settings)
 
 
 def _truths_and_anchors(matcher: str, settings: Settings) -> list[Arguments]:
