@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from bench.case import Case, Settings
-from bench.suites import crowds, hard, iou, multiclass, nms, rotated, sweep, training
+from bench.suites import coordinates, crowds, hard, iou, multiclass, nms, rotated, sweep, training
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "nms": nms.detector_cases,
@@ -17,6 +17,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "anchors": training.anchor_cases,
     "crowds": crowds.cases,
     "rotated": rotated.cases,
+    "coordinates": coordinates.cases,
     "sweep": sweep.cases,
 }
 _ON_BOTH = ("metrics", "losses", "anchors", "crowds", "rotated")
