@@ -87,10 +87,25 @@ endif()
 if(BOXOPS_PYTHON)
   include(cmake/pybind11.cmake)
   Python_add_library(_C MODULE WITH_SOABI csrc/python/module.cpp)
-  target_sources(_C PRIVATE csrc/evaluation/evaluate.cpp csrc/python/evaluation.cpp)
-  target_link_libraries(_C PRIVATE boxops boxops_runtime boxops_pybind11)
-  target_compile_definitions(_C PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}" BOXOPS_TARGET=baseline)
-  install(TARGETS _C LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+  target_link_libraries(_C PRIVATE boxops OpenMP::OpenMP_CXX)
+
+  # It must load without torch, so it has its own copy of the baseline kernels. It looks for the
+  # OpenMP runtime among torch's libraries first, since the system may have none.
+  Python_add_library(
+    _evaluation MODULE WITH_SOABI
+    csrc/evaluation/evaluate.cpp
+    csrc/python/evaluation.cpp
+    csrc/python/scoring.cpp
+    csrc/python/suppression.cpp)
+  target_link_libraries(_evaluation PRIVATE boxops_baseline boxops_runtime)
+  target_compile_definitions(_evaluation PRIVATE BOXOPS_TARGET=baseline)
+  set_target_properties(_evaluation PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
+
+  foreach(module _C _evaluation)
+    target_link_libraries(${module} PRIVATE boxops_flags boxops_pybind11)
+    target_compile_definitions(${module} PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
+    install(TARGETS ${module} LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+  endforeach()
 endif()
 
 include(cmake/package.cmake)

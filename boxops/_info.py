@@ -5,7 +5,10 @@ from typing import Any
 
 import torch
 
-from boxops import _C, _native
+from boxops import _native
+
+# isort: split
+from boxops import _C  # it needs the library that _native loads
 
 
 def build_info() -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """Loads the compiled libraries, and says what went wrong if it cannot."""
 
 import importlib
-import importlib.metadata
-import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
 
+from boxops._startup import OPS_LIBRARY, folder
+
 _REBUILD = "reinstall from the source folder with `pip install --force-reinstall --no-deps .`"
-_OPS_LIBRARY = "libboxops.so"
 _CUDA_LIBRARY = "libboxops_cuda.so"
 OPS = (
     "batched_nms",
@@ -22,19 +21,6 @@ OPS = (
     "nms",
     "soft_nms",
 )
-
-
-def _library_folder() -> Path:
-    """This folder; or, when Python found a source checkout first, the installed package's."""
-    here = Path(__file__).parent
-    installed = importlib.metadata.distributions(name="boxops")
-    for folder in (here, *(Path(str(found.locate_file("boxops"))) for found in installed)):
-        if (folder / _OPS_LIBRARY).exists():
-            return folder
-    raise ImportError(
-        f"boxops is not built: {here} has no {_OPS_LIBRARY}. "
-        "Run `pip install .` in the source folder."
-    )
 
 
 def _load(library: Path) -> str | None:
@@ -52,11 +38,8 @@ def _load_ops(folder: Path) -> None:
             f"boxops needs torch 2.10 or later, found {torch.__version__}. "
             "Run `pip install --upgrade torch`."
         )
-    if failure := _load(folder / _OPS_LIBRARY):
+    if failure := _load(folder / OPS_LIBRARY):
         raise ImportError(f"{failure}. To build it for this machine, {_REBUILD}.")
-    package_path = sys.modules["boxops"].__path__
-    if str(folder) not in package_path:
-        package_path.append(str(folder))  # type: ignore[attr-defined]
     try:
         importlib.import_module("boxops._C")
     except ImportError as error:
@@ -82,7 +65,6 @@ def _refuse_cuda(*arguments: Any, **keywords: Any) -> NoReturn:
     )
 
 
-folder = _library_folder()
 _load_ops(folder)
 cuda_failure = _load_cuda(folder)
 if cuda_failure:

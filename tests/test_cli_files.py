@@ -1,6 +1,8 @@
 import json
 import math
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -185,6 +187,20 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "numpy", None)
     assert main(["draw", "found.json", "-o", "a.png"]) == 2
     assert "needs numpy: run `pip install 'boxops[eval]'`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["-m boxops eval truth.json found.json", "bin/boxops tune truth.json found.json"],
+)
+def test_a_command_imports_only_what_it_needs(tmp_path, monkeypatch, command):
+    write(tmp_path / "bin", {"boxops": "from boxops.cli import main\nraise SystemExit(main())"})
+    monkeypatch.setenv("PYTHONPATH", str(Path(boxops.__file__).parents[1]))
+    arguments = [sys.executable, "-X", "importtime", *command.split()]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "mAP" in done.stdout and "numpy" in imported
+    assert not imported & {"torch", "scipy", "matplotlib", "PIL", "yaml", "tqdm"}
 
 
 def test_tune_finds_the_threshold_between_neighbours_and_duplicates(run, tmp_path):

@@ -11,27 +11,27 @@ import pytest
 import torch
 
 import boxops
-from boxops import _native
+from boxops import _native, _startup
 from tests.backends import cpu_settings
 
 
 @pytest.fixture
 def unbuilt(tmp_path, monkeypatch):
     """As if Python had found a source folder, with `tmp_path` as the installed packages."""
-    monkeypatch.setattr(_native, "__file__", str(tmp_path / "source" / "_native.py"))
+    monkeypatch.setattr(_startup, "__file__", str(tmp_path / "source" / "_startup.py"))
     installed = importlib.metadata.PathDistribution(tmp_path / "boxops-0.dist-info")
     monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [installed])
 
 
 def test_an_unbuilt_checkout_says_how_to_build(unbuilt):
     with pytest.raises(ImportError, match=r"not built: .*source has no libboxops.so.*pip install"):
-        _native._library_folder()
+        _startup._library_folder()
 
 
 def test_an_unbuilt_checkout_uses_the_installed_library(unbuilt, tmp_path):
     (tmp_path / "boxops").mkdir()
     (tmp_path / "boxops" / "libboxops.so").touch()
-    assert _native._library_folder() == tmp_path / "boxops"
+    assert _startup._library_folder() == tmp_path / "boxops"
 
 
 def test_a_broken_library_gives_the_systems_reason(tmp_path):

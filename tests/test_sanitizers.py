@@ -56,7 +56,10 @@ def main():
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     }
     for path in mapped:
-        if Path(path).name.startswith(("libboxops", "_C.")) and "torch" not in Path(path).parts:
+        if (
+            Path(path).name.startswith(("libboxops", "_C.", "_evaluation."))
+            and "torch" not in Path(path).parts
+        ):
             print("loaded", path)
 
 
@@ -84,7 +87,7 @@ def test_no_sanitizer_finds_a_fault(tmp_path):
     )
 
     loaded = {Path(line[7:]) for line in output.splitlines() if line.startswith("loaded ")}
-    assert loaded == {*package.glob("*.so"), build / harness.LIBRARY} and len(loaded) == 3
+    assert loaded == {*package.glob("*.so"), build / harness.LIBRARY} and len(loaded) == 4
     for library in loaded:
         code = library.read_bytes()
         assert b"__asan_report_load" in code and b"__ubsan_handle_add_overflow_abort" in code

@@ -4,13 +4,14 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 import boxops
+from boxops import _evaluation
 
 _FILES = "a COCO JSON file, or a folder with a text or VOC XML file for each image"
 
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="boxops", description=boxops.__doc__)
-    parser.add_argument("--version", action="version", version=boxops.build_info()["boxops"])
+    parser.add_argument("--version", action="version", version=_evaluation.version)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_options, summary in (
         ("demo", None, "run NMS on a built-in scene, beside the plain PyTorch reference"),

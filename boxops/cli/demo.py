@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import boxops
 from boxops import reference
+from boxops._info import build_info
 
 _COLUMNS, _ROWS, _BOXES_PER_OBJECT = 8, 5, 50
 _IOU_THRESHOLD = 0.5
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     same = torch.equal(kept, reference.nms(*inputs))
     ours = _microseconds(lambda: torch.ops.boxops.nms(*inputs), 200)
     theirs = _microseconds(lambda: reference.nms(*inputs), 10)
-    simd_target = boxops.build_info()["simd_target"]
+    simd_target = build_info()["simd_target"]
     data = {
         "boxes": len(boxes),
         "iou_threshold": _IOU_THRESHOLD,

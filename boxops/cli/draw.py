@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from boxops.cli import inputs
-from boxops.evaluation import drawing, plots
+from boxops.evaluation import plots
 from boxops.evaluation.dataset import Id
 from boxops.evaluation.files import images
 from boxops.evaluation.files.reading import read
 from boxops.evaluation.files.side import as_id, as_name, some
+from boxops.evaluation.groups import Groups, captions, match_groups, nms_groups
+from boxops.evaluation.pictures import picture
 from boxops.evaluation.protocols import Protocol
 from boxops.evaluation.suppression import Suppression
 
@@ -26,7 +28,7 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     stem, groups = (_matches if arguments.truth else _suppression)(arguments)
     arguments.photo = arguments.photo or photos.get(stem)
     inputs.protect(arguments, arguments.output)
-    plots.save(drawing.figure(groups, arguments.photo), arguments.output)
+    plots.save(picture(groups, arguments.photo), arguments.output)
     counts = {name: len(boxes) for name, (boxes, _) in groups.items()}
     summary = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     data = {"image": stem, **counts, "output": str(arguments.output)}
@@ -45,7 +47,7 @@ def _choose(arguments: Namespace, ids: Sequence[Id], stems: Sequence[str]) -> in
     raise ValueError(f"--image must be one of {some(stems)}, got {wanted or None!r}")
 
 
-def _matches(arguments: Namespace) -> tuple[str, drawing.Groups]:
+def _matches(arguments: Namespace) -> tuple[str, Groups]:
     protocol = Protocol(arguments.protocol, arguments.iou)
     dataset = inputs.dataset(arguments, protocol)
     image = _choose(arguments, dataset.images, dataset.stems)
@@ -55,10 +57,10 @@ def _matches(arguments: Namespace) -> tuple[str, drawing.Groups]:
         truths=truths[truths.images == image],
         detections=detections[detections.images == image],
     )
-    return dataset.stems[image], drawing.match_groups(own, protocol)
+    return dataset.stems[image], match_groups(own, protocol)
 
 
-def _suppression(arguments: Namespace) -> tuple[str, drawing.Groups]:
+def _suppression(arguments: Namespace) -> tuple[str, Groups]:
     side = read(inputs.source(arguments, "detection"), "detection")
     image = _choose(arguments, side.images.ids, side.images.titles)
     found = images.own_pixels(side, arguments.image_sizes) if arguments.image_sizes else side.boxes
@@ -66,5 +68,5 @@ def _suppression(arguments: Namespace) -> tuple[str, drawing.Groups]:
     found = found[(found.images == image) & (found.scores >= least_score)]
     found = found[np.argsort(-found.scores, kind="stable")]
     kept, _ = Suppression(arguments.iou).apply(found)
-    captions = drawing.captions(found[kept], side.classes.titles)
-    return side.images.titles[image], drawing.nms_groups(found.xyxy, kept, captions)
+    kept_captions = captions(found[kept], side.classes.titles)
+    return side.images.titles[image], nms_groups(found.xyxy, kept, kept_captions)

@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from boxops.evaluation.dataset import Dataset
 from boxops.evaluation.display import progress
-from boxops.matching import match_boxes
 
 
 def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     """Matches each image optimally, whatever the labels, and sums over the images."""
+    import torch
+
+    from boxops.matching import match_boxes
+
     truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
     detections = dataset.detections
     truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)

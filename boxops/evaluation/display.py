@@ -1,17 +1,24 @@
 """Text for terminals."""
 
+import sys
+import time
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
-
-from tqdm import tqdm
 
 T = TypeVar("T")
 
 
-def progress(items: Iterable[T], activity: str) -> Iterable[T]:
+def progress(items: Sequence[T], activity: str) -> Iterator[T]:
     """Shows a bar on standard error once a second has passed, if that is a terminal."""
-    return tqdm(items, activity, delay=1, disable=None, leave=False)
+    start = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - start > 1 and sys.stderr and sys.stderr.isatty():
+            from tqdm import tqdm  # slow to import
+
+            yield from tqdm(items[done:], activity, len(items), initial=done, leave=False)
+            return
+        yield item
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,5 @@
 """One image's boxes, in groups, on its photo."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import ImageOps
-from torch import Tensor
 
 from boxops.evaluation.figures import BLUE, GREEN, GREY, RED, as_typed, new_axes, shortened
 from boxops.evaluation.files.images import open_photo
+from boxops.evaluation.groups import Groups
 
 _MOST_CAPTIONS = 40  # in a group: more would hide the picture
 _STYLES: dict[str, dict[str, Any]] = {
@@ -24,7 +23,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def picture(groups: dict[str, tuple[np.ndarray, Sequence[str]]], photo: Any) -> Figure:
+def picture(groups: Groups, photo: Any) -> Figure:
     """`groups` maps a style's name to xyxy boxes and the captions of the first of them."""
     figure, axes = new_axes(8, 6)
     if photo is None:
@@ -53,7 +52,4 @@ def _pixels(photo: Any) -> np.ndarray:
     if isinstance(photo, str | Path):
         with open_photo(photo) as opened:
             return np.asarray(ImageOps.exif_transpose(opened).convert("RGB"))
-    if isinstance(photo, Tensor):
-        photo = photo.movedim(0, -1) if photo.dim() == 3 and len(photo) <= 4 else photo
-        return (photo.float() if photo.is_floating_point() else photo).numpy(force=True)
     return np.asarray(photo)

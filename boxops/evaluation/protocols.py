@@ -6,9 +6,8 @@ from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from boxops import _C
+from boxops import _evaluation
 from boxops.evaluation.dataset import Detections, Truths
 
 Thresholds = float | Sequence[float] | None
@@ -41,9 +40,10 @@ class Protocol:
         default = 0.5 if self.voc else np.linspace(0.5, 0.95, 10)
         chosen = np.asarray(default if iou_thresholds is None else iou_thresholds, np.float64)
         self.thresholds: list[float] = np.unique(chosen).tolist()
-        if not (0 < chosen.size <= _C.MAX_THRESHOLDS and all(0 < t <= 1 for t in self.thresholds)):
+        most = _evaluation.MAX_THRESHOLDS
+        if not (0 < chosen.size <= most and all(0 < t <= 1 for t in self.thresholds)):
             raise ValueError(
-                f"iou_thresholds must be 1 to {_C.MAX_THRESHOLDS} numbers above 0 and at most 1, "
+                f"iou_thresholds must be 1 to {most} numbers above 0 and at most 1, "
                 f"got {iou_thresholds}"
             )
         self.counted = self.index_of(0.5) or 0  # the threshold of tp, fp and fn
@@ -66,7 +66,7 @@ class Protocol:
         self, truths: Truths, detections: Detections, classes: int, by_area: bool = False
     ) -> Outcome:
         own_areas = truths.xywh[:, 2] * truths.xywh[:, 3]
-        arrays = _C.evaluate(
+        arrays = _evaluation.evaluate(
             classes=classes,
             truths=truths,
             areas=np.where(np.isnan(truths.areas), own_areas, truths.areas),
@@ -79,7 +79,6 @@ class Protocol:
             area_ranges=_ANY_AREA if self.voc else _COCO_AREAS if by_area else _COCO_AREAS[:1],
             caps=np.minimum(self.recall_caps, self.cap),
             recall_points=np.linspace(0, 1, _RECALL_POINTS[self.name]),
-            threads=torch.get_num_threads(),
         )
         return Outcome(*arrays)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from boxops import _C
+from boxops import _evaluation
 from boxops.evaluation.dataset import Dataset, Detections
 from boxops.evaluation.diagnosis import diagnosis
 from boxops.evaluation.protocols import Outcome, Protocol
@@ -99,7 +99,7 @@ def _best_f1(detections: Detections, outcome: Outcome) -> dict[str, float] | Non
     right = np.sort(detections.scores[outcome.matches >= 0])[::-1]
     if not len(right):
         return None
-    wrong = detections.scores[outcome.matches == _C.FALSE_POSITIVE]
+    wrong = detections.scores[outcome.matches == _evaluation.FALSE_POSITIVE]
     wrong.sort()
     tp = np.arange(1, len(right) + 1)  # of equal scores, the last has the true count and wins
     kept = tp + len(wrong) - np.searchsorted(wrong, right)
@@ -122,7 +122,7 @@ def _confusions(
     kept = np.flatnonzero(detections.scores >= least_score)
     matches = matches[kept]
     right = detections.labels[kept[matches >= 0]]
-    wrong = detections[kept[matches == _C.FALSE_POSITIVE]]
+    wrong = detections[kept[matches == _evaluation.FALSE_POSITIVE]]
     missed = dataset.truths[protocol.missed(dataset.truths, matches)]
     mistaken_for = (
         protocol.for_single_matches()

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-import boxops
+from boxops import _evaluation
 from boxops.evaluation.dataset import Detections
 
 
@@ -17,18 +16,24 @@ class Suppression:
     soft: str | None = None  # the method of soft NMS
     sigma: float = 0.5
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.iou_threshold <= 1:
+            raise ValueError(f"iou_threshold must be in [0, 1], got {self.iou_threshold:g}")
+        if not self.sigma > 0:
+            raise ValueError(f"sigma must be above 0, got {self.sigma:g}")
+
     def apply(self, detections: Detections) -> tuple[np.ndarray, np.ndarray]:
         """The rows that stay, in their own order, and their scores."""
         groups = detections.images.astype(np.int64) << 32
         if not self.class_agnostic:
             groups |= detections.labels
-        boxes, scores, idxs = map(torch.from_numpy, (detections.xyxy, detections.scores, groups))
-        if self.soft:
-            kept, scores = boxops.soft_nms(
-                boxes, scores, self.iou_threshold, self.sigma, method=self.soft, idxs=idxs
-            )
-        else:
-            kept = boxops.batched_nms(boxes, scores, idxs, self.iou_threshold, metric=self.metric)
-            scores = scores[kept]
-        kept, order = kept.sort()
-        return kept.numpy(), scores[order].numpy()
+        stays, scores = _evaluation.suppress(
+            xyxy=detections.xyxy,
+            scores=detections.scores,
+            groups=groups,
+            iou_threshold=self.iou_threshold,
+            metric=self.metric,
+            soft=self.soft or "",
+            sigma=self.sigma,
+        )
+        return np.flatnonzero(stays), scores

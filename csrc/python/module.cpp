@@ -1,4 +1,4 @@
-// boxops._C: what is not a tensor op.
+// boxops._C: facts about the ops library, and its SIMD switch.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "cpu/dispatch.h"
-#include "python/evaluation.h"
 
 namespace {
 
@@ -37,5 +36,4 @@ PYBIND11_MODULE(_C, module) {
   module.def("simd_targets", simd_targets);
   module.def("simd_target", [] { return simd_targets()[boxops::cpu::current_simd_target()]; });
   module.def("set_simd_target", set_simd_target);
-  bind_evaluation(module);
 }

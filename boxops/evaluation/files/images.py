@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from boxops.evaluation.dataset import SomeBoxes
 from boxops.evaluation.display import progress
 from boxops.evaluation.files.side import Side, as_name
+
+if TYPE_CHECKING:
+    from PIL import Image  # slow to import
 
 # The folder of the images, or the one (width, height) that they all have.
 ImageSizes = str | Path | Sequence[float] | None
@@ -21,12 +24,16 @@ def list_photos(image_sizes: ImageSizes) -> dict[str, Path] | None:
     """The image files by stem, if `image_sizes` is a folder."""
     if not isinstance(image_sizes, str | Path):
         return None
+    from PIL import Image
+
     known = Image.registered_extensions()
     files = sorted(Path(image_sizes).iterdir())
     return {as_name(file.stem): file for file in files if known.get(file.suffix.lower())}
 
 
-def open_photo(file: str | Path) -> Image.Image:
+def open_photo(file: str | Path) -> "Image.Image":
+    from PIL import Image
+
     try:
         return Image.open(file)
     except Image.DecompressionBombError as error:
@@ -34,6 +41,8 @@ def open_photo(file: str | Path) -> Image.Image:
 
 
 def upright_size(file: str | Path) -> tuple[int, int]:
+    from PIL import ExifTags
+
     with open_photo(file) as photo:
         # A PNG's getexif() would decode all its pixels.
         exif = {} if photo.format == "PNG" and "exif" not in photo.info else photo.getexif()

@@ -1,0 +1,36 @@
+"""What comes before torch: where the compiled code is, and whether torch is wanted yet."""
+
+import sys
+from pathlib import Path
+
+OPS_LIBRARY = "libboxops.so"
+
+
+def _is_command() -> bool:
+    """Whether this process is `boxops ...` or `python -m boxops ...`."""
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m":  # while Python imports the packages above the module that it will run
+        program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
+    return Path(program).name == "boxops"
+
+
+def _library_folder() -> Path:
+    """This folder; or, when Python found a source checkout first, the installed package's."""
+    here = Path(__file__).parent
+    if (here / OPS_LIBRARY).exists():
+        return here
+    from importlib import metadata  # slow to import
+
+    for found in metadata.distributions(name="boxops"):
+        if (library := Path(str(found.locate_file(f"boxops/{OPS_LIBRARY}")))).exists():
+            return library.parent
+    raise ImportError(
+        f"boxops is not built: {here} has no {OPS_LIBRARY}. "
+        "Run `pip install .` in the source folder."
+    )
+
+
+IS_COMMAND = _is_command()
+folder = _library_folder()
+if folder != Path(__file__).parent:
+    sys.modules["boxops"].__path__.append(str(folder))  # type: ignore[attr-defined]
