@@ -100,6 +100,8 @@ if(BOXOPS_PYTHON)
   target_link_libraries(_evaluation PRIVATE boxops_baseline boxops_runtime)
   target_compile_definitions(_evaluation PRIVATE BOXOPS_TARGET=baseline)
   set_target_properties(_evaluation PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
+  include(cmake/yyjson.cmake)
+  boxops_add_yyjson(_evaluation)
 
   foreach(module _C _evaluation)
     target_link_libraries(${module} PRIVATE boxops_flags boxops_pybind11)

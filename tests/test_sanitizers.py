@@ -13,7 +13,7 @@ from tests import fuzz, harness, tour
 from tests import generators as make
 from tests.backends import BACKENDS, assert_same
 from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
-from tests.evaluation.samples import as_tensors, random_coco
+from tests.evaluation.samples import as_tensors, random_coco, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
 
@@ -48,10 +48,17 @@ def run_evaluator():
             assert 0 <= (evaluator.compute().to_dict()["mAP"] or 0) <= 1
 
 
+def run_json_reader():
+    truth, results = random_coco(0, images=200)
+    write(Path("truth.json"), truth)
+    assert boxops.evaluation.evaluate("truth.json", write(Path("found.json"), results)).mAP > 0
+
+
 def main():
     """Runs in the sanitized process, and prints the libraries of ours that it has loaded."""
     run_kernels()
     run_evaluator()
+    run_json_reader()
     mapped = {
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     }

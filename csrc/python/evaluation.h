@@ -24,6 +24,7 @@ inline void require(bool condition, const char* message) {
 // Torch's thread count if torch is imported, and else OpenMP's. Needs the GIL.
 int threads();
 
+void bind_coco(py::module_& module);
 void bind_scoring(py::module_& module);
 void bind_suppression(py::module_& module);
 

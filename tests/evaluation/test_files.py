@@ -1,9 +1,11 @@
 import json
 import random
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from boxops import _evaluation
 from boxops.evaluation import Source, evaluate
 from boxops.evaluation.files import coco, side
 from tests.evaluation.samples import HEIGHT, WIDTH, export, random_coco, voc_xml, write
@@ -185,7 +187,7 @@ def test_an_image_without_detections_needs_no_size(run, protocol):
     assert protocol == "voc" or (report.stats["APs"] is None and "sizes" in report.notes[0])
 
 
-@pytest.mark.parametrize("extra", [{}, {"parts": [{}, {}]}, {"note": "},{"}])
+@pytest.mark.parametrize("extra", [{}, {"parts": [{}, {}]}, {"note": "},{"}, {"score": "0.5"}])
 def test_a_list_is_the_same_in_pieces(run, monkeypatch, extra):
     truth, results = random_coco(0)
     results[50:] = [result | extra for result in results[50:]]
@@ -316,3 +318,30 @@ def test_mutated_files_give_a_result_or_a_one_line_error(layout, tmp_path):
             outcomes.add("error")
         file.write_bytes(clean)
     assert outcomes == {"result", "error"}
+
+
+@pytest.mark.skipif(not _evaluation.read_coco, reason="built without yyjson")
+@pytest.mark.parametrize("scored", [False, True])
+def test_the_quick_reader_agrees_with_msgspec_or_declines(scored, monkeypatch):
+    monkeypatch.setattr(coco, "_PIECE_BYTES", 200)
+    values = [0, 1, -1, 1.0, 2.5, 2**63, -(2**63), 2**70, 1e300, True, None, "1", "é", "", [], {}]
+    keys = [*RESULT, "file_name", "area", "iscrowd", "difficult", "other"]
+    rng, outcomes = random.Random(0), []
+    for _ in range(1500):
+        items = [RESULT | {"image_id": rng.randrange(3)} for _ in range(rng.randrange(1, 9))]
+        item = rng.choice(items)
+        item[rng.choice(keys)] = rng.choice([*values, [1, 2, 3, rng.choice(values)], [1, 2, 3]])
+        item.pop(rng.choice([*keys, *[None] * 30]), None)
+        data = json.dumps(items, indent=rng.choice([None, 1])).encode()
+        if rng.random() < 0.3:
+            start = rng.randrange(len(data))
+            data = data[:start] + rng.choice(SPLICES) + data[start + rng.randrange(3) :]
+        quick = coco._quick_columns(memoryview(data), scored)
+        outcomes.append(quick is not None)
+        if quick:
+            kind = list[coco._Detection] if scored else list[coco._Truth]
+            slow = coco._columns([coco._decode("a.json", data, kind)], scored)
+            assert quick[:3] == slow[:3]
+            for ours, theirs in zip(quick.arrays, slow.arrays, strict=True):
+                np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert 0.3 < np.mean(outcomes) < 0.8
