@@ -94,7 +94,10 @@ if(BOXOPS_PYTHON)
   Python_add_library(
     _evaluation MODULE WITH_SOABI
     csrc/evaluation/evaluate.cpp
+    csrc/evaluation/match.cpp
+    csrc/evaluation/optimum.cpp
     csrc/python/evaluation.cpp
+    csrc/python/matching.cpp
     csrc/python/scoring.cpp
     csrc/python/suppression.cpp)
   target_link_libraries(_evaluation PRIVATE boxops_baseline boxops_runtime)

@@ -1,8 +1,6 @@
-"""The one-to-one pairing with the largest total IoU, through SciPy's solvers."""
+"""Chooses among pairings with the same largest total IoU: as SciPy's solvers do."""
 
-from array import array
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -16,57 +14,60 @@ _BUNDLE_BOXES = 256  # small groups are solved together, up to about this size
 _DENSE_SHARE = 0.05  # of pairs that overlap, from which the dense solver is the faster
 
 
-def assign(blocks: Iterator[np.ndarray], boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's column and IoU, 0 if it has none. `blocks` are the rows of the matrix.
+def break_ties(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    ious: np.ndarray,
+    width: int,
+    tied: np.ndarray,
+    boxes: np.ndarray,
+    scores: np.ndarray,
+) -> Pairs:
+    """Pairs the `tied` rows of a CSR matrix of IoUs anew, and all that are connected with them.
 
-    `boxes` are the rows' boxes: of identical ones, the earlier gets the better column.
+    A row that gets no column has the IoU 0. Of rows with identical `boxes`, the one with the higher
+    score gets the better column.
     """
-    first = next(blocks)
-    if len(first) == len(boxes) and first.size <= _SMALL_ENTRIES:
-        solutions = [_solve_dense(first)]
+    ranking = np.argsort(-scores, kind="stable")
+    ranks, shape = np.argsort(ranking), (len(scores), width)
+    places = np.repeat(ranks, np.diff(starts)), columns
+    if len(scores) * width <= _SMALL_ENTRIES:
+        matrix = np.zeros(shape)
+        matrix[places] = ious
+        solutions = [(np.arange(len(scores)), _solve_dense(matrix))]
     else:
-        solutions = list(_solve_groups(_compress(chain([first], blocks))))
+        solutions = list(_solve_groups(sparse.csr_array((ious, places), shape), ranks[tied]))
 
-    columns, ious = np.zeros(len(boxes), np.int64), np.zeros(len(boxes))
-    for rows, their_columns, their_ious in solutions:
-        columns[rows], ious[rows] = their_columns, their_ious
-    source = np.empty_like(columns)
-    source[np.lexsort(boxes.T)] = np.lexsort((-ious, *boxes.T))
-    return columns[source], ious[source]
-
-
-def _compress(blocks: Iterator[np.ndarray]) -> sparse.csr_array:
-    """Grows three buffers: an array kept for each block would fragment the heap."""
-    values, columns, counts = array("d"), array("i"), [0]
-    for block in blocks:
-        height, width = block.shape
-        places = np.flatnonzero(block > 0)
-        values.frombytes(block.take(places).astype(np.float64).tobytes())
-        columns.frombytes((places % width).astype(np.intc).tobytes())
-        counts += np.bincount(places // width, minlength=height).tolist()
-    starts = np.cumsum(counts, dtype=np.int32 if len(values) < 2**31 else np.int64)
-    return sparse.csr_array(
-        (np.asarray(values), np.asarray(columns), starts), (len(counts) - 1, width)
-    )
+    chosen, values = np.zeros(len(scores), np.int64), np.zeros(len(scores))
+    for rows, (paired, their_columns, their_ious) in solutions:
+        chosen[rows[paired]], values[rows[paired]] = their_columns, their_ious
+    rows = np.concatenate([rows for rows, _ in solutions])
+    keys = boxes.reshape(-1, 4)[ranking[rows]].T
+    givers = rows[np.lexsort((-values[rows], *keys))]
+    return ranking[rows[np.lexsort(keys)]], chosen[givers], values[givers]
 
 
-def _solve_groups(ious: sparse.csr_array) -> Iterator[Pairs]:
-    """Solves the connected groups of overlapping boxes, which cannot affect each other."""
+def _solve_groups(ious: sparse.csr_array, tied: np.ndarray) -> Iterator[tuple[np.ndarray, Pairs]]:
+    """Solves the connected groups that have a tied row. The pairs' rows index those beside them."""
     height, width = ious.shape
     starts = np.pad(ious.indptr, (0, width), "edge")
     graph = sparse.csr_array((ious.data, ious.indices + height, starts), (height + width,) * 2)
     _, groups = csgraph.connected_components(graph, directed=False)
     bundles = (np.cumsum(np.bincount(groups)) // _BUNDLE_BOXES)[groups]
-    order = np.argsort(bundles, kind="stable")
+    order = np.flatnonzero(np.isin(bundles, bundles[tied]))
+    order = order[np.argsort(bundles[order], kind="stable")]
+    places = np.empty(width, ious.indices.dtype)  # of each column, in its bundle
     for members in np.split(order, np.flatnonzero(np.diff(bundles[order])) + 1):
         rows, columns = members[members < height], members[members >= height] - height
-        part = ious[rows][:, columns]
-        if part.nnz == 0:
-            continue
+        places[columns] = np.arange(len(columns))
+        own = ious[rows]
+        part = sparse.csr_array(
+            (own.data, places[own.indices], own.indptr), (len(rows), len(columns))
+        )
         entries = len(rows) * len(columns)
         dense = entries <= _SMALL_ENTRIES or part.nnz >= _DENSE_SHARE * entries
         i, j, values = _solve_dense(part.toarray()) if dense else _solve_sparse(part)
-        yield rows[i], columns[j], values
+        yield rows, (i, columns[j], values)
 
 
 def _solve_dense(ious: np.ndarray) -> Pairs:

@@ -1,20 +1,15 @@
 """Pairing detections with truths."""
 
-from collections.abc import Iterator
-from itertools import chain
+from functools import cache
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
+from boxops import _evaluation
 from boxops._checks import check_tensor
-from boxops.overlap import box_iou
 
 _METHODS = ("best_truth", "best_detection", "greedy", "optimal")
-_BLOCK_ENTRIES = 1 << 20
-
-# Each row's column and IoU, which is 0 if it has none. These are lists because small tensors, kept
-# between the blocks, would stop the C library from reusing the blocks' memory.
-Choices = tuple[list[int], list[float]]
 
 
 def match_boxes(
@@ -40,28 +35,43 @@ def match_boxes(
         int64 `[K, 2]` of (detection, truth), sorted; and each pair's IoU, `[K]`.
     """
     _check(detections, truths, method, iou_threshold, scores)
-    device = detections.device
-    detections, truths = detections.detach().cpu(), truths.detach().cpu()
-    ranking = torch.arange(len(detections))
-    if scores is not None:
-        ranking = torch.argsort(-scores.detach().cpu().double(), stable=True)  # NaN comes last
-
-    mirrored = method == "best_detection"
-    seekers, others = (truths, detections) if mirrored else (detections[ranking], truths)
-    blocks = _blocks(seekers, others, iou_threshold)
-    if len(seekers) == 0 or len(others) == 0:
-        choices: Choices = [], []
-    elif method == "optimal":
-        choices = _optimal(blocks, seekers)
+    if method == "optimal":
+        _require_scipy()
+    # The types that `box_iou` computes in, and returns.
+    first, second = detections.dtype, truths.dtype
+    if torch.float64 in (first, second):
+        match, dtype, result = _evaluation.match_doubles, torch.float64, torch.float64
+    elif first.is_floating_point and second.is_floating_point:
+        match, dtype, result = _evaluation.match_floats, torch.float32, torch.float32
     else:
-        choices = _greedy(blocks, len(others)) if method == "greedy" else _best(blocks)
+        match, dtype, result = _evaluation.match_integers, torch.float64, torch.float32
+    boxes = _packed(detections, dtype)
+    pairs, ious = match(
+        boxes,
+        boxes.shape[0],
+        _packed(truths, dtype),
+        truths.shape[0],
+        None if scores is None else _packed(scores, torch.float64),
+        method,
+        iou_threshold,
+        lambda k: (boxes.new_empty(k, 2, dtype=torch.int64), boxes.new_empty(k, dtype=result)),
+    )
+    if detections.is_cpu:
+        return pairs, ious
+    return pairs.to(detections.device), ious.to(detections.device)
 
-    ious = torch.tensor(choices[1], dtype=box_iou(detections[:0], truths[:0]).dtype)
-    found = torch.nonzero(ious).flatten()
-    chosen = torch.tensor(choices[0], dtype=torch.int64)[found]
-    pairs = torch.stack((chosen, found) if mirrored else (ranking[found], chosen), 1)
-    order = torch.argsort(pairs[:, 0], stable=True)
-    return pairs[order].to(device), ious[found[order]].to(device)
+
+def _packed(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    ready = tensor.is_cpu and tensor.dtype == dtype
+    return (tensor if ready else tensor.to("cpu", dtype)).contiguous()
+
+
+@cache
+def _require_scipy() -> None:
+    """Only ties need it, but whether a call works must not depend on its boxes."""
+    if not find_spec("scipy"):
+        message = "method 'optimal' needs scipy: run `pip install 'boxops[eval]'`"
+        raise ModuleNotFoundError(message, name="scipy")
 
 
 def _check(
@@ -69,8 +79,10 @@ def _check(
 ) -> None:
     for name, boxes in (("detections", detections), ("truths", truths)):
         check_tensor(name, boxes)
-        if boxes.dim() != 2 or boxes.size(1) != 4:
+        if boxes.ndim != 2 or boxes.shape[1] != 4:
             raise ValueError(f"{name} must have shape [N, 4], got {list(boxes.shape)}")
+        if boxes.dtype.is_complex or boxes.dtype == torch.bool:
+            raise ValueError(f"{name} must have an integer or floating dtype, got {boxes.dtype}")
     if method not in _METHODS:
         raise ValueError(f"method must be one of {_METHODS}, got {method!r}")
     if not 0 <= iou_threshold <= 1:
@@ -78,45 +90,5 @@ def _check(
     if scores is None and method != "greedy":
         return
     got = list(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-    if got != [len(detections)]:
+    if got != [detections.shape[0]]:
         raise ValueError(f"scores must be a tensor of shape [{len(detections)}], got {got}")
-
-
-def _blocks(boxes: Tensor, others: Tensor, iou_threshold: float) -> Iterator[Tensor]:
-    """The IoU matrix, some rows at a time, with 0 for each pair that is not allowed."""
-    for part in boxes.split(max(1, _BLOCK_ENTRIES // len(others))):
-        ious = box_iou(part, others)
-        yield ious.where(ious >= iou_threshold, 0)
-
-
-def _best(blocks: Iterator[Tensor]) -> Choices:
-    columns, ious = [], []
-    for block in blocks:
-        best = block.max(1)
-        columns += best.indices.tolist()
-        ious += best.values.tolist()
-    return columns, ious
-
-
-def _greedy(blocks: Iterator[Tensor], width: int) -> Choices:
-    free = torch.ones(width)
-    columns, ious = [], []
-    for row in chain.from_iterable(blocks):
-        best = (row * free).max(0)
-        columns.append(int(best.indices))
-        ious.append(float(best.values))
-        if ious[-1] > 0:
-            free[columns[-1]] = 0
-    return columns, ious
-
-
-def _optimal(blocks: Iterator[Tensor], ranked: Tensor) -> Choices:
-    try:
-        from boxops._assignment import assign
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"method 'optimal' needs {error.name}: run `pip install 'boxops[eval]'`",
-            name=error.name,
-        ) from error
-    columns, ious = assign((block.numpy() for block in blocks), ranked.double().numpy())
-    return columns.tolist(), ious.tolist()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from tests import generators as make
 from tests.backends import BACKENDS, assert_same
 from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
 from tests.evaluation.samples import as_tensors, random_coco, write
+from tests.evaluation.test_matching import METHODS, scattered
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
 
@@ -43,7 +45,7 @@ def run_kernels():
 def run_evaluator():
     for seed in range(12):
         for protocol in ("coco", "voc", "voc07"):
-            evaluator = boxops.evaluation.Evaluator(protocol)
+            evaluator = boxops.evaluation.Evaluator(protocol, diagnose=protocol == "voc")
             evaluator.update(*as_tensors(*random_coco(seed, images=1 + seed**2 // 2)))
             assert 0 <= (evaluator.compute().to_dict()["mAP"] or 0) <= 1
 
@@ -54,11 +56,20 @@ def run_json_reader():
     assert boxops.evaluation.evaluate("truth.json", write(Path("found.json"), results)).mAP > 0
 
 
+def run_matching():
+    for count, dtype in product((0, 1, 17, 300), (torch.float32, torch.float64, torch.int32)):
+        detections, truths = scattered(300, 90, 0).to(dtype), scattered(count, 90, 1).to(dtype)
+        for method in METHODS:
+            _, ious = boxops.match_boxes(detections, truths, method, scores=torch.rand(300))
+            assert (ious > 0).all()
+
+
 def main():
     """Runs in the sanitized process, and prints the libraries of ours that it has loaded."""
     run_kernels()
     run_evaluator()
     run_json_reader()
+    run_matching()
     mapped = {
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     }

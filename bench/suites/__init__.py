@@ -3,7 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from bench.case import Case, Settings
-from bench.suites import coordinates, crowds, hard, iou, multiclass, nms, rotated, sweep, training
+from bench.suites import (
+    coordinates,
+    crowds,
+    hard,
+    iou,
+    matching,
+    multiclass,
+    nms,
+    rotated,
+    sweep,
+    training,
+)
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "nms": nms.detector_cases,
@@ -18,6 +29,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "crowds": crowds.cases,
     "rotated": rotated.cases,
     "coordinates": coordinates.cases,
+    "matching": matching.cases,
     "sweep": sweep.cases,
 }
 _ON_BOTH = ("metrics", "losses", "anchors", "crowds", "rotated")

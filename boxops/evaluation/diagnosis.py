@@ -4,43 +4,34 @@ from typing import Any
 
 import numpy as np
 
+from boxops import _evaluation
 from boxops.evaluation.dataset import Dataset
-from boxops.evaluation.display import progress
 
 
 def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     """Matches each image optimally, whatever the labels, and sums over the images."""
-    import torch
-
-    from boxops.matching import match_boxes
-
     truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
-    detections = dataset.detections
-    truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)
-    images = list(zip(detections.rows_by_image(count), truths.rows_by_image(count), strict=True))
-
-    ious: list[float] = []
-    agreements: list[bool] = []
-    for rows, truth_rows in progress(images, "diagnosing"):
-        pairs, their_ious = match_boxes(
-            torch.from_numpy(boxes[rows]),
-            torch.from_numpy(truth_boxes[truth_rows]),
-            scores=torch.from_numpy(detections.scores[rows]),
-        )
-        i, j = pairs.numpy().T
-        ious += their_ious.tolist()
-        agreements += (detections.labels[rows[i]] == truths.labels[truth_rows[j]]).tolist()
+    truths, detections = (
+        side[np.argsort(side.images, kind="stable")] for side in (truths, dataset.detections)
+    )
+    counts = np.column_stack(
+        [np.bincount(side.images, minlength=len(dataset.images)) for side in (detections, truths)]
+    )
+    partners, ious = _evaluation.match_images(
+        detections.xyxy, detections.scores, truths.xyxy, counts
+    )
+    paired = partners >= 0
+    ious, named = ious[paired], detections.labels[paired] == truths.labels[partners[paired]]
 
     def table(right: np.ndarray) -> dict[str, int]:
         tp = int(right.sum())
         return {"tp": tp, "fp": len(detections) - tp, "fn": len(truths) - tp}
 
-    located, named = np.array(ious) >= iou_threshold, np.array(agreements, bool)
-    places = sum(max(len(rows), len(truth_rows)) for rows, truth_rows in images)
+    located, places = ious >= iou_threshold, int(counts.max(1).sum())
     return {
         "pairs": len(ious),
-        "mean_iou": sum(ious) / places if places else None,
-        "class_accuracy": float(named.mean()) if ious else None,
+        "mean_iou": sum(ious.tolist()) / places if places else None,
+        "class_accuracy": float(named.mean()) if len(ious) else None,
         "localization": table(located),
         "recognition": table(named),
         "joint": table(located & named),

@@ -1,4 +1,5 @@
-// boxops._evaluation: the native side of evaluation and the command line. It loads without torch.
+// boxops._evaluation: the native side of evaluation, matching and the command line. It loads
+// without torch.
 #include "python/evaluation.h"
 
 #include <omp.h>
@@ -15,6 +16,7 @@ PYBIND11_MODULE(_evaluation, module) {
 #else
   module.attr("read_coco") = pybind11::none();
 #endif
+  boxops::python::bind_matching(module);
   boxops::python::bind_scoring(module);
   boxops::python::bind_suppression(module);
 }

@@ -25,6 +25,7 @@ inline void require(bool condition, const char* message) {
 int threads();
 
 void bind_coco(py::module_& module);
+void bind_matching(py::module_& module);
 void bind_scoring(py::module_& module);
 void bind_suppression(py::module_& module);
 

@@ -1,11 +1,11 @@
 import itertools
-import tracemalloc
 
+import numpy as np
 import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from boxops import box_iou, match_boxes, matching
+from boxops import box_iou, match_boxes
 
 METHODS = ("best_truth", "best_detection", "greedy", "optimal")
 
@@ -26,7 +26,7 @@ def best_total(ious):
 def by_the_rule(ious, method, scores):
     if method == "best_detection":
         return sorted([i, j] for j, i in by_the_rule(ious.T, "best_truth", None))
-    pairs, free = [], list(range(ious.size(1)))
+    pairs, free = [], list(range(ious.shape[1]))
     for i in sorted(range(len(ious)), key=lambda i: 0 if scores is None else -scores[i]):
         j = max(free, key=lambda j: ious[i, j], default=None)
         if j is not None and ious[i, j] > 0:
@@ -37,9 +37,7 @@ def by_the_rule(ious, method, scores):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("block_entries", [7, 1 << 20])
-def test_against_brute_force(method, block_entries, monkeypatch):
-    monkeypatch.setattr(matching, "_BLOCK_ENTRIES", block_entries)
+def test_against_brute_force(method):
     for seed, (n, m) in enumerate(itertools.product(range(7), repeat=2)):
         detections, truths = scattered(n, 6, seed), scattered(m, 6, 100 + seed)
         scores, threshold = detections[:, 0] % 3, (0, 0.2, 0.25)[seed % 3]
@@ -64,14 +62,39 @@ def test_groups_give_the_whole_matrix_optimum(extent):
     assert values.sum() == pytest.approx(ious[linear_sum_assignment(-ious)].sum(), abs=1e-9)
 
 
-def test_a_large_connected_scene_needs_little_memory():
-    detections, truths = scattered(8000, 330, 0).float(), scattered(8000, 330, 1).float()
-    tracemalloc.start()
-    pairs, _ = match_boxes(detections, truths)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert len(pairs) > 6000
-    assert peak < 50e6  # the matrix would take 256 MB
+@pytest.mark.parametrize("method", METHODS[:3])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.int32])
+def test_many_boxes_with_ties_follow_the_rule(method, dtype):
+    detections, truths = scattered(400, 60, 0).to(dtype), scattered(300, 60, 1).to(dtype)
+    truths[:3] = torch.tensor([[9, 9, 0, 0], [-999, -999, 999, 999], [5, 5, 5, 5]])
+    scores = detections[:, 0] % 7
+    pairs, values = match_boxes(detections.T.contiguous().T, truths, method, 0.1, scores)
+    ious = box_iou(detections, truths)
+    ious[ious < 0.1] = 0
+    assert pairs.tolist() == by_the_rule(ious.numpy(), method, scores)
+    assert torch.equal(values, ious[pairs[:, 0], pairs[:, 1]]) and values.dtype == ious.dtype
+
+
+@pytest.mark.parametrize("jitter", [0, 0.5], ids=["with ties", "without"])
+def test_optimal_pairs_are_those_of_scipy(jitter):
+    torch.manual_seed(0)
+    for seed in range(200):
+        detections, truths = scattered(seed, 40, seed).unique(dim=0), scattered(40, 40, 999 + seed)
+        detections += jitter * torch.rand(detections.shape)
+        ious = box_iou(detections, truths).numpy()
+        pairs = np.column_stack(linear_sum_assignment(ious, maximize=True))
+        assert (
+            match_boxes(detections, truths)[0].tolist() == pairs[ious[tuple(pairs.T)] > 0].tolist()
+        )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_large_connected_scene_needs_no_matrix(method):
+    """The matrix would take 80 GB."""
+    torch.manual_seed(0)
+    truths = scattered(100_000, 2000, 0) + torch.rand(100_000, 4)
+    pairs, ious = match_boxes(truths.flip(0), truths, method, scores=torch.ones(100_000))
+    assert (pairs.sum(1) == 99_999).all() and ious.tolist() == [1] * 100_000
 
 
 @pytest.mark.parametrize("scores", list(itertools.permutations([0.9, 0.5, float("nan")])))
@@ -98,6 +121,7 @@ def test_nan_boxes_match_nothing(method, dtype):
         ({"scores": torch.ones(3)}, r"scores must be a tensor of shape \[2\], got \[3\]"),
         ({"iou_threshold": float("nan")}, "iou_threshold must be in"),
         ({"truths": torch.ones(4)}, r"truths must have shape \[N, 4\], got \[4\]"),
+        ({"truths": torch.ones(2, 4) > 0}, "truths must have an integer or floating dtype"),
         ({"detections": [[0, 0, 1, 1]]}, "detections must be a tensor, got list"),
     ],
 )
