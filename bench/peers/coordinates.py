@@ -15,9 +15,9 @@ from boxops import Detections
 ULTRALYTICS_FORMATS = {"xyxy": "xyxy", "xywh": "ltwh", "cxcywh": "xywh"}
 
 
-def _native_array(boxes: Tensor) -> Any:
-    """The caller's own memory, in the types that NumPy's users compute in."""
-    return as_array(boxes) if boxes.dtype in (torch.float16, torch.bfloat16) else boxes.numpy()
+def _in_place(boxes: Tensor) -> Any:
+    """The caller's own memory as an array, if NumPy has its type."""
+    return boxes if boxes.dtype == torch.bfloat16 else boxes.numpy()
 
 
 def _torchvision(name: str, *arguments: Any) -> Prepared:
@@ -29,7 +29,11 @@ def _torchvision(name: str, *arguments: Any) -> Prepared:
 def _powerboxes(name: str, boxes: Tensor, *formats: str) -> Prepared:
     import powerboxes
 
-    return Prepared(partial(getattr(powerboxes, name), _native_array(boxes), *formats))
+    function = getattr(powerboxes, name)
+    if boxes.is_contiguous() and boxes.dtype not in (torch.float16, torch.bfloat16):
+        return Prepared(partial(function, boxes.numpy(), *formats))
+    # It takes nothing else, and here the copy is as much work as the call.
+    return Prepared(lambda: function(as_array(boxes), *formats))
 
 
 def _ultralytics(given: Callable[[Tensor], Any], boxes: Tensor, *formats: str) -> Prepared:
@@ -90,7 +94,7 @@ CONVERT = [
     *ROTATED_CONVERT,
     Peer("powerboxes", "powerboxes", partial(_powerboxes, "box_convert")),
     Peer("ultralytics", "ultralytics", partial(_ultralytics, Tensor.detach)),
-    Peer("ultralytics on NumPy", "ultralytics", partial(_ultralytics, _native_array)),
+    Peer("ultralytics on NumPy", "ultralytics", partial(_ultralytics, _in_place)),
 ]
 ENCODE = [_in_torchvision(_box_coder, "encode_single")]
 DECODE = [_in_torchvision(_box_coder, "decode_single")]

@@ -12,7 +12,7 @@ from torch import Tensor
 import boxops
 from bench.case import FASTEST, Arguments, Case, Operation, Peer, Settings, Target
 from bench.peers import coordinates as peers
-from bench.scenes import rotated_scene, scene
+from bench.scenes import scene, turned
 
 COUNTS = (10, 1_000, 10_000, 100_000, 1_000_000)
 WEIGHTS = (10.0, 10.0, 5.0, 5.0)
@@ -70,7 +70,7 @@ def _boxes(count: int) -> Arguments:
 
 def _to_convert(in_fmt: str, out_fmt: str, count: int) -> Arguments:
     if in_fmt in boxops.formats.ROTATED_FORMATS:
-        return boxops.box_convert(rotated_scene(count).boxes, "cxcywhr", in_fmt), in_fmt, out_fmt
+        return boxops.box_convert(turned(scene(count)).boxes, "cxcywhr", in_fmt), in_fmt, out_fmt
     return boxops.box_convert(scene(count).boxes, "xyxy", in_fmt), in_fmt, out_fmt
 
 
