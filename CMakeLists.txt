@@ -48,7 +48,7 @@ add_library(boxops_runtime OBJECT csrc/cpu/scratch.cpp)
 target_link_libraries(boxops_runtime PUBLIC boxops_flags OpenMP::OpenMP_CXX)
 
 # The ops library: the schemas and the CPU back end. It needs no Python.
-add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/cpu_backend.cpp)
+add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/coordinates.cpp csrc/ops/cpu_backend.cpp)
 target_link_libraries(boxops PRIVATE boxops_ops boxops_runtime)
 install(TARGETS boxops LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
@@ -58,6 +58,7 @@ function(boxops_simd_target name)
     boxops_${name} OBJECT
     csrc/cpu/box_iou.cpp
     csrc/cpu/box_iou_backward.cpp
+    csrc/cpu/coordinates.cpp
     csrc/cpu/groups.cpp
     csrc/cpu/index.cpp
     csrc/cpu/kernels.cpp
@@ -75,6 +76,9 @@ endfunction()
 boxops_simd_target(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
+  # Sorting coordinates across the halves of a wider vector costs more than it gains.
+  set_source_files_properties(csrc/cpu/coordinates.cpp
+                              PROPERTIES COMPILE_OPTIONS -mprefer-vector-width=128)
   boxops_simd_target(avx2 ${avx2_flags})
   boxops_simd_target(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()

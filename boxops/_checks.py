@@ -18,7 +18,7 @@ def check_same_device(name1: str, first: Tensor, name2: str, second: Tensor) -> 
 
 def check_boxes(name: str, boxes: Tensor, width: int) -> None:
     check_tensor(name, boxes)
-    if not torch.jit.is_tracing() and (boxes.dim() == 0 or boxes.size(-1) != width):
+    if not torch.jit.is_tracing() and (boxes.dim() == 0 or boxes.shape[-1] != width):
         raise ValueError(f"{name} must have shape [..., {width}], got {list(boxes.shape)}")
     if boxes.is_complex() or boxes.dtype == torch.bool:
         raise ValueError(f"{name} must have an integer or floating dtype, got {boxes.dtype}")

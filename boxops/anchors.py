@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from boxops._checks import check_boxes, check_same_device, check_tensor
+from boxops._shortcuts import has_shortcut
 
 if TYPE_CHECKING:
     Floats = Sequence[float]
@@ -21,10 +22,14 @@ else:  # the nearest types that TorchScript knows
     Floats, Ints = list[float], list[int]
 
 
+# The built-in types come first, as testing for an abstract one is slow.
+_SEQUENCES, _REALS = (tuple, list, Sequence), (float, int, Real)
+
+
 def _check_positive(name: str, values: Floats) -> None:
     message = "{} must be a flat list or tuple of positive, finite numbers, got {}"
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
-        if not isinstance(values, Sequence) or not all(isinstance(one, Real) for one in values):
+        if not isinstance(values, _SEQUENCES) or not all([isinstance(x, _REALS) for x in values]):
             raise ValueError(message.format(name, values))
     if len(values) == 0 or not all([0 < value < math.inf for value in values]):
         raise ValueError(message.format(name, values))
@@ -33,7 +38,7 @@ def _check_positive(name: str, values: Floats) -> None:
 def _check_pair(name: str, pair: Ints, least: int) -> None:
     message = "{} must be a pair (y, x) of integers from {} up, got {}"
     if not torch.jit.is_scripting():  # noqa: SIM102
-        if not isinstance(pair, Sequence) or any(isinstance(one, float) for one in pair):
+        if not isinstance(pair, _SEQUENCES) or any([isinstance(one, float) for one in pair]):
             raise ValueError(message.format(name, least, pair))
     if len(pair) != 2 or (not torch.jit.is_tracing() and (pair[0] < least or pair[1] < least)):
         raise ValueError(message.format(name, least, pair))
@@ -76,18 +81,21 @@ def anchor_grid(
             "sizes and aspect_ratios must give sides longer than 1 pixel,"
             f" got {sizes} and {aspect_ratios}"
         )
-    roots = _vector(aspect_ratios, device).sqrt()[:, None]
+    like = torch.empty(0, dtype=dtype, device=device)
+    if has_shortcut(like, like):
+        anchors = torch.ops.boxops.try_anchor_grid(like, grid_size, steps, sizes, aspect_ratios)
+        if anchors is not None:
+            return anchors.to(dtype)
+    roots = _vector(aspect_ratios, device).sqrt().unsqueeze(1)
     scales = _vector(sizes, device)
-    halves = (
-        (torch.stack((1 / roots * scales, roots * scales), -1) / 2).round().flatten(0, 1).long()
-    )
+    across, down = roots.reciprocal() * scales, roots * scales
+    cell = (torch.stack((-across, -down, across, down), -1) / 2).round().long().view(-1, 4)
     y, x = torch.meshgrid(
         torch.arange(grid_size[0], device=device) * steps[0],
         torch.arange(grid_size[1], device=device) * steps[1],
         indexing="ij",
     )
-    centres = torch.stack((x, y), -1)[:, :, None]
-    return torch.cat((centres - halves, centres + halves), -1).flatten(0, 2).to(dtype)
+    return (torch.stack((x, y, x, y), -1).unsqueeze(2) + cell).flatten(0, 2).to(dtype)
 
 
 def _vector(values: Floats, device: torch.device | None) -> Tensor:
@@ -138,9 +146,11 @@ def _regression_type(name: str, other: Tensor, anchors: Tensor, weights: Floats)
     return torch.float64 if torch.float64 in (other.dtype, anchors.dtype) else torch.float32
 
 
-def _centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    sizes = boxes[..., 2:] - boxes[..., :2]
-    return boxes[..., :2] + 0.5 * sizes, sizes
+def _centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each `[..., 1]`."""
+    x1, y1, x2, y2 = boxes.chunk(4, -1)
+    width, height = x2 - x1, y2 - y1
+    return x1 + 0.5 * width, y1 + 0.5 * height, width, height
 
 
 def encode_boxes(boxes: Tensor, anchors: Tensor, weights: Floats = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
@@ -158,10 +168,19 @@ def encode_boxes(boxes: Tensor, anchors: Tensor, weights: Floats = (1.0, 1.0, 1.
     """
     check_boxes("boxes", boxes, 4)
     dtype = _regression_type("boxes", boxes, anchors, weights)
-    centres, sizes = _centres_and_sizes(boxes.to(dtype))
-    origins, units = _centres_and_sizes(anchors.to(dtype))
-    deltas = torch.cat(((centres - origins) / units, (sizes / units).log()), -1)
-    return torch.stack([deltas[..., index] * weights[index] for index in range(4)], -1)
+    if has_shortcut(boxes, anchors):
+        encoded = torch.ops.boxops.try_encode_boxes(boxes, anchors, weights)
+        if encoded is not None:
+            return encoded
+    x, y, width, height = _centres_and_sizes(boxes.to(dtype))
+    x0, y0, width0, height0 = _centres_and_sizes(anchors.to(dtype))
+    deltas = [
+        (x - x0) / width0,
+        (y - y0) / height0,
+        (width / width0).log(),
+        (height / height0).log(),
+    ]
+    return torch.cat([deltas[index] * weights[index] for index in range(4)], -1)
 
 
 def decode_boxes(
@@ -190,10 +209,14 @@ def decode_boxes(
     if not clamp >= 0:
         raise ValueError(f"clamp must be 0 or more, got {clamp}")
     dtype = _regression_type("deltas", deltas, anchors, weights)
-    origins, units = _centres_and_sizes(anchors.to(dtype).unsqueeze(-2))
-    plain = torch.stack(
-        [deltas[..., index::4].to(dtype) / weights[index] for index in range(4)], -1
-    )
-    centres = plain[..., :2] * units + origins
-    halves = 0.5 * plain[..., 2:].clamp(max=clamp).exp() * units
-    return torch.cat((centres - halves, centres + halves), -1).flatten(-2)
+    if has_shortcut(deltas, anchors):
+        decoded = torch.ops.boxops.try_decode_boxes(deltas, anchors, weights, clamp)
+        if decoded is not None:
+            return decoded
+    x0, y0, width0, height0 = _centres_and_sizes(anchors.to(dtype))
+    columns = deltas.to(dtype).unflatten(-1, (deltas.size(-1) // 4, 4)).unbind(-1)
+    dx, dy, dw, dh = [columns[index] / weights[index] for index in range(4)]
+    x, y = dx * width0 + x0, dy * height0 + y0
+    across = 0.5 * dw.clamp(max=clamp).exp() * width0
+    down = 0.5 * dh.clamp(max=clamp).exp() * height0
+    return torch.stack((x - across, y - down, x + across, y + down), -1).flatten(-2)

@@ -1,10 +1,11 @@
-"""Areas and format conversion, in plain PyTorch: differentiable, on every device."""
+"""Areas and format conversion: plain, differentiable PyTorch, with shortcuts for the CPU."""
 
 import torch
 from torch import Tensor
 
 from boxops._checks import check_boxes
 from boxops._rotated import convert_rotated, signed_area
+from boxops._shortcuts import has_shortcut
 
 ROTATED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
 
@@ -43,7 +44,7 @@ def _narrowed(wrapped: Tensor, rounded: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _area(boxes: Tensor, fmt: str) -> Tensor:
-    a, b, c, d = boxes[..., :4].unbind(-1)
+    a, b, c, d = boxes.unbind(-1)[:4]
     return (c - a) * (d - b) if fmt == "xyxy" else c * d
 
 
@@ -54,7 +55,8 @@ def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     if in_fmt == "xywh":
         c, d = a + c, b + d
     elif in_fmt == "cxcywh":
-        a, b, c, d = a - 0.5 * c, b - 0.5 * d, a + 0.5 * c, b + 0.5 * d
+        across, down = 0.5 * c, 0.5 * d
+        a, b, c, d = a - across, b - down, a + across, b + down
     if out_fmt == "xywh":
         c, d = c - a, d - b
     elif out_fmt == "cxcywh":
@@ -69,6 +71,10 @@ def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
     fit, the result is int64, or failing that float64. Integers in `"xyxyxyxy"` give float32.
     """
     check_boxes("boxes", boxes, _width("fmt", fmt))
+    if has_shortcut(boxes, boxes):
+        areas = torch.ops.boxops.try_box_area(boxes, fmt)
+        if areas is not None:
+            return areas
     if fmt == "xyxyxyxy":
         if boxes.is_floating_point():
             return signed_area(_widened(boxes)).abs()
@@ -95,6 +101,10 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     check_boxes("boxes", boxes, width)
     if in_fmt == out_fmt:
         return boxes.clone()
+    if has_shortcut(boxes, boxes):
+        moved = torch.ops.boxops.try_box_convert(boxes, in_fmt, out_fmt)
+        if moved is not None:
+            return moved.to(boxes.dtype) if boxes.dtype in (torch.half, torch.bfloat16) else moved
     if boxes.is_floating_point():
         return _converted(_widened(boxes), in_fmt, out_fmt).to(boxes.dtype)
     rounded = _converted(boxes.double(), in_fmt, out_fmt)

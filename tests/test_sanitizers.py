@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import boxops
-from tests import fuzz, harness, tour
+from tests import fuzz, harness, test_shortcuts, tour
 from tests import generators as make
 from tests.backends import BACKENDS, assert_same
 from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
@@ -29,6 +29,8 @@ def large_calls():
 
 def run_kernels():
     assert fuzz.main(["--cases", "150", "--boxes", "700"]) == 0
+    for dtype in test_shortcuts.DTYPES:
+        test_shortcuts.fuzz(dtype, 0)
     with harness.running():
         for op, args, expected in tour.calls_with_answers(128):
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
