@@ -50,7 +50,8 @@ template <class T>
 std::vector<Choice> choose_greedily(const Sides<T>& sides, int threads) {
   const int64_t count = std::ssize(sides.detections);
   cpu::Scratch<kernels::Item<uint64_t>> order(count);
-  for (int64_t i = 0; i < count; ++i) order[i] = {score_key(sides.scores[i]), uint32_t(i)};
+  for (int64_t i = 0; i < count; ++i)
+    order[i] = {score_key(load_float<double>(sides.scores, i)), uint32_t(i)};
   kernels::sort(order.data(), count);
 
   Overlaps<T> truths = index_truths(sides, threads);
@@ -67,11 +68,18 @@ template <class T>
 Options list_options(const Sides<T>& sides, int threads) {
   const Overlaps<T> truths = index_truths(sides, threads);
   Options options{{0}, {}, {}};
+  options.starts.reserve(sides.detections.size() + 1);
+  std::vector<kernels::Item<KeyOf<T>>> found;
   for (const Box<T>& box : sides.detections) {
+    found.clear();
     truths.each(box, sides.iou_threshold, [&](int64_t slot, T iou) {
-      options.truths.push_back(truths.box_in(slot));
-      options.ious.push_back(iou);
+      found.push_back({score_key(iou), uint32_t(truths.box_in(slot))});
     });
+    kernels::sort(found.data(), std::ssize(found));
+    for (const auto [key, truth] : found) {
+      options.truths.push_back(int32_t(truth));
+      options.ious.push_back(key_score<T>(key));
+    }
     options.starts.push_back(std::ssize(options.truths));
   }
   return options;

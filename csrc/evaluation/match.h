@@ -12,7 +12,7 @@ namespace boxops::evaluation {
 template <class T>
 struct Sides {
   std::span<const Box<T>> detections, truths;  // under 2**31 each
-  const double* scores;                        // of the detections, or null
+  Array scores;                                // of the detections, or null
   T iou_threshold;
   bool narrow;  // IoUs are rounded to float
 };
@@ -31,7 +31,7 @@ std::vector<Choice> choose_best(const Sides<T>& sides, int threads);
 template <class T>
 std::vector<Choice> choose_greedily(const Sides<T>& sides, int threads);
 
-// All that each detection may choose.
+// All that each detection may choose, best first.
 struct Options {
   std::vector<int64_t> starts;  // [detections + 1]
   std::vector<int32_t> truths;

@@ -81,6 +81,7 @@ class Market {
     end_.offer(loss, detection, {});
     for (int64_t i = options_.starts[detection]; i < options_.starts[detection + 1]; ++i) {
       const Choice choice{options_.ious[i], options_.truths[i]};
+      if (loss - choice.iou > end_.loss + kTie) break;  // whatever the prices
       const double total = loss + (prices_[choice.box] - choice.iou);
       if (total > end_.loss + kTie) continue;
       Move& move = moves_[choice.box];

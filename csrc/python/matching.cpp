@@ -1,6 +1,7 @@
 // Matching: of one image's tensors, and of many images' NumPy arrays.
 #include <algorithm>
 
+#include "core/order.h"
 #include "core/problems.h"
 #include "cpu/sort.h"
 #include "evaluation/match.h"
@@ -33,12 +34,15 @@ std::vector<Choice> optimal_choices(const Sides<T>& sides, int team) {
 
   const py::gil_scoped_acquire acquired;
   const size_t count = choices.size();
+  std::vector<double> scores(count);
+  for (size_t i = 0; sides.scores.data && i < count; ++i) {
+    scores[i] = load_float<double>(sides.scores, i);
+  }
   const py::tuple settled =
       py::module_::import("boxops._assignment")
-          .attr("break_ties")(
-              copy_of(options.starts), copy_of(options.truths), copy_of(options.ious),
-              sides.truths.size(), copy_of(tied), copy_of(&sides.detections[0].x1, 4 * count),
-              sides.scores ? copy_of(sides.scores, count) : copy_of(std::vector<double>(count)));
+          .attr("break_ties")(copy_of(options.starts), copy_of(options.truths),
+                              copy_of(options.ious), sides.truths.size(), copy_of(tied),
+                              copy_of(&sides.detections[0].x1, 4 * count), copy_of(scores));
   const NumPy<int32_t> rows(settled[0]), truths(settled[1]);
   const NumPy<double> ious(settled[2]);
   for (py::ssize_t i = 0; i < rows.size(); ++i) {
@@ -50,19 +54,24 @@ std::vector<Choice> optimal_choices(const Sides<T>& sides, int team) {
 // Of a contiguous CPU tensor whose rows are each a `Row`.
 template <class Row>
 std::span<Row> rows_of(py::handle tensor, int64_t count) {
-  const auto address = tensor.attr("data_ptr")().cast<uintptr_t>();
+  static const py::handle name = PyUnicode_InternFromString("data_ptr");
+  const auto address = tensor.attr(name)().cast<uintptr_t>();
   require(address || !count, "match_boxes needs tensors that hold their numbers");
   return {reinterpret_cast<Row*>(address), size_t(count)};
 }
 
 template <class T, class Iou>
 py::tuple match_tensors(py::handle detections, int64_t count, py::handle truths,
-                        int64_t truth_count, py::handle scores, std::string_view method,
-                        double iou_threshold, const py::function& allocate) {
+                        int64_t truth_count, py::handle scores, bool wide_scores,
+                        std::string_view method, double iou_threshold,
+                        const py::function& allocate) {
   require(std::max(count, truth_count) <= kMaxCandidates, "a side must have under 2**31 boxes");
-  Sides<T> sides{rows_of<Box<T>>(detections, count), rows_of<Box<T>>(truths, truth_count),
-                 scores.is_none() ? nullptr : rows_of<double>(scores, count).data(),
-                 Iou(iou_threshold), sizeof(Iou) < sizeof(T)};
+  Sides<T> sides{rows_of<Box<T>>(detections, count),
+                 rows_of<Box<T>>(truths, truth_count),
+                 {scores.is_none() ? nullptr : rows_of<char>(scores, count).data(),
+                  wide_scores ? Dtype::f64 : Dtype::f32},
+                 Iou(iou_threshold),
+                 sizeof(Iou) < sizeof(T)};
   const bool mirrored = method == "best_detection";
   if (mirrored) std::swap(sides.detections, sides.truths);
   const int team = sides.detections.size() > kFewDetections ? threads() : 1;
@@ -109,8 +118,11 @@ py::tuple match_images(const NumPy<double>& detections, const NumPy<double>& sco
     require(count <= found.size() - first && truth_count <= wanted.size() - first_truth,
             "an image's count is out of range");
     const py::gil_scoped_release released;
-    const Sides<double> sides{found.subspan(first, count), wanted.subspan(first_truth, truth_count),
-                              scores.data() + first, 0, false};
+    const Sides<double> sides{found.subspan(first, count),
+                              wanted.subspan(first_truth, truth_count),
+                              {scores.data() + first, Dtype::f64},
+                              0,
+                              false};
     for (const auto [iou, truth] : optimal_choices(sides, 1)) {
       partners.push_back(truth < 0 ? -1 : int64_t(first_truth) + truth);
       ious.push_back(iou);
