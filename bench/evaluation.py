@@ -20,11 +20,12 @@ import msgspec
 import numpy as np
 import torch
 
+from bench.peers import configure
 from bench.timing import peak_memory
 from boxops.evaluation import Evaluator, Report, evaluate
 from boxops.evaluation.display import table
 
-CLASSES, TRUTHS_PER_IMAGE, DETECTIONS_PER_IMAGE, BATCH = 80, 7.4, 100, 32
+BATCH = 32
 
 # Each peer's data set class and evaluator, as module:name.
 PEERS = {
@@ -38,35 +39,43 @@ Columns = dict[str, np.ndarray]
 Run = Callable[[], tuple[list[Any], float | None]]  # the statistics, and the time in memory
 
 
+class Size(NamedTuple):
+    images: int = 5000
+    classes: int = 80
+    truths_per_image: float = 7.4
+    detections_per_image: int = 100
+
+
 class Measurement(NamedTuple):
     stats: list[Any]
-    seconds_from_memory: float | None
-    seconds_from_files: float | None
+    ms_from_memory: float | None
+    ms_from_files: float | None
     megabytes: int | None
 
 
-def generate(images: int) -> tuple[Columns, Columns]:
+def generate(size: Size) -> tuple[Columns, Columns]:
     """COCO-like truths and detections: classes are uneven, and most detections are weak."""
+    images, classes, truths_per_image, detections_per_image = size
     random = np.random.default_rng(0)
-    shares = 1 / np.arange(1, CLASSES + 1) ** 1.2
+    shares = 1 / np.arange(1, classes + 1) ** 1.2
 
     def scatter(count: int) -> Columns:
         sizes = np.exp(random.uniform(2, 5.8, (count, 1)) + random.normal(0, 0.25, (count, 2)))
         corners = random.uniform(0, 1, (count, 2)) * np.maximum((640, 480) - sizes, 1)
-        labels = 1 + random.choice(CLASSES, count, p=shares / shares.sum())
+        labels = 1 + random.choice(classes, count, p=shares / shares.sum())
         return {"boxes": np.hstack((corners, sizes)), "labels": labels}
 
-    truths = scatter(int(images * TRUTHS_PER_IMAGE))
+    truths = scatter(int(images * truths_per_image))
     count = len(truths["labels"])
     truths["images"] = np.sort(random.integers(images, size=count))
     truths["iscrowd"] = (random.random(count) < 0.01).astype(int)
 
-    found = scatter(images * DETECTIONS_PER_IMAGE)
-    found["images"] = np.repeat(np.arange(images), DETECTIONS_PER_IMAGE)
+    found = scatter(images * detections_per_image)
+    found["images"] = np.repeat(np.arange(images), detections_per_image)
     found["scores"] = 0.3 * random.random(len(found["labels"])) ** 3
     # About three detections aim at each truth; the closer they come, the higher their score.
     per_image = np.bincount(truths["images"], minlength=images)
-    slots = np.tile(np.arange(DETECTIONS_PER_IMAGE), images)
+    slots = np.tile(np.arange(detections_per_image), images)
     rows = np.flatnonzero(slots < 3 * per_image[found["images"]])
     firsts = (np.cumsum(per_image) - per_image)[found["images"][rows]]
     aims = firsts + random.integers(per_image[found["images"][rows]])
@@ -85,23 +94,23 @@ def generate(images: int) -> tuple[Columns, Columns]:
     return truths, found
 
 
-def write_files(images: int, folder: Path) -> None:
+def write_files(size: Size, folder: Path) -> None:
     def records(side: Columns, **others: np.ndarray) -> list[dict[str, Any]]:
         columns = {"image_id": side["images"], "category_id": side["labels"], "bbox": side["boxes"]}
         columns |= others
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
-    truths, found = generate(images)
+    truths, found = generate(size)
     areas = truths["boxes"][:, 2:].prod(1)
     ids = np.arange(len(areas)) + 1
     truth = {
         "info": {},
         "images": [
             {"id": i, "file_name": f"{i:012}.jpg", "width": 640, "height": 480}
-            for i in range(images)
+            for i in range(size.images)
         ],
-        "categories": [{"id": i, "name": f"class {i}"} for i in range(1, CLASSES + 1)],
+        "categories": [{"id": i, "name": f"class {i}"} for i in range(1, size.classes + 1)],
         "annotations": records(truths, id=ids, area=areas, iscrowd=truths["iscrowd"]),
     }
     for name, data in (("truth", truth), ("results", records(found, score=found["scores"]))):
@@ -112,21 +121,21 @@ def _stats(report: Report) -> list[Any]:
     return [-1 if value is None else value for value in (report.stats or {}).values()]
 
 
-def _evaluator(images: int) -> Run:
+def _evaluator(size: Size) -> Run:
     def items(side: Columns) -> list[dict[str, Any]]:
-        counts = np.bincount(side.pop("images"), minlength=images).tolist()
+        counts = np.bincount(side.pop("images"), minlength=size.images).tolist()
         side["boxes"][:, 2:] += side["boxes"][:, :2]
         tensors = [torch.from_numpy(column) for column in side.values()]
         parts = [(t.float() if t.is_floating_point() else t).split(counts) for t in tensors]
         return [dict(zip(side, row, strict=True)) for row in zip(*parts, strict=True)]
 
-    targets, predictions = map(items, generate(images))
+    targets, predictions = map(items, generate(size))
     for image, target in enumerate(targets):
         target["image_id"] = image
 
     def run() -> tuple[list[Any], float]:
         start, evaluator = time.perf_counter(), Evaluator()
-        for first in range(0, images, BATCH):
+        for first in range(0, size.images, BATCH):
             evaluator.update(predictions[first : first + BATCH], targets[first : first + BATCH])
         return _stats(evaluator.compute()), time.perf_counter() - start
 
@@ -150,12 +159,12 @@ def _peer(name: str, truth_file: str, results_file: str) -> Run:
     return run
 
 
-def measure(name: str, images: int, folder: Path, seconds: float) -> Measurement:
+def measure(name: str, size: Size, folder: Path, seconds: float) -> Measurement:
     """The best of the runs that start within `seconds`, and the first one's peak memory."""
     files = str(folder / "truth.json"), str(folder / "results.json")
     run: Run
     if name == "Evaluator":
-        run = _evaluator(images)
+        run = _evaluator(size)
     else:
         run = _peer(name, *files) if name in PEERS else lambda: (_stats(evaluate(*files)), None)
     results = []
@@ -170,34 +179,38 @@ def measure(name: str, images: int, folder: Path, seconds: float) -> Measurement
     while time.perf_counter() < end:
         timed()
     stats, in_memory, whole = zip(*results, strict=True)
-    from_files = None if name == "Evaluator" else min(whole)
+    from_files = None if name == "Evaluator" else 1e3 * min(whole)
     return Measurement(
-        stats[0], in_memory[0] and min(in_memory), from_files, peak and peak // 10**6
+        stats[0], in_memory[0] and 1e3 * min(in_memory), from_files, peak and peak // 10**6
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=5000)
+    for field, default in Size._field_defaults.items():
+        parser.add_argument(f"--{field.replace('_', '-')}", type=type(default), default=default)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     installed = [name for name in PEERS if importlib.util.find_spec(name)]
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
     parser.add_argument("--seconds", type=float, default=3, help="to repeat each library for")
     options = parser.parse_args()
+    size = Size(*(getattr(options, field) for field in Size._fields))
+    configure(options.threads)
 
     measured = {}
     with tempfile.TemporaryDirectory() as folder:
-        write_files(options.images, Path(folder))
+        write_files(size, Path(folder))
         for name in ("Evaluator", "evaluate", *options.peers):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                job = pool.submit(measure, name, options.images, Path(folder), options.seconds)
+                job = pool.submit(measure, name, size, Path(folder), options.seconds)
                 measured[name] = job.result()
             np.testing.assert_allclose(
                 measured[name].stats, measured["Evaluator"].stats, 0, 1e-12, err_msg=name
             )
 
-    print(f"{options.images:,} images, {torch.get_num_threads()} threads; all statistics agree")
+    print(f"{size}, {options.threads} threads; all statistics agree")
     rows = [(name, *measurement[1:]) for name, measurement in measured.items()]
-    print(table([("", "from memory (s)", "from files (s)", "peak memory (MB)"), *rows]))
+    print(table([("", "from memory (ms)", "from files (ms)", "peak memory (MB)"), *rows]))
 
 
 if __name__ == "__main__":
