@@ -12,6 +12,8 @@ from boxops.evaluation.diagnosis import diagnosis
 from boxops.evaluation.protocols import Outcome, Protocol
 from boxops.evaluation.report import Curve, Report
 
+_SHARES = 16
+
 
 def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Report:
     truths, detections, classes = dataset.truths, dataset.detections, dataset.classes
@@ -124,13 +126,12 @@ def _confusions(
     right = detections.labels[kept[matches >= 0]]
     wrong = detections[kept[matches == _evaluation.FALSE_POSITIVE]]
     missed = dataset.truths[protocol.missed(dataset.truths, matches)]
-    mistaken_for = (
-        protocol.for_single_matches()
-        .apply(
-            replace(missed, labels=0 * missed.labels), replace(wrong, labels=0 * wrong.labels), 1
-        )
-        .matches
+    # Threads share out classes, so the images are dealt out as if they were those.
+    sides = (
+        replace(missed, labels=missed.images % _SHARES),
+        replace(wrong, labels=wrong.images % _SHARES),
     )
+    mistaken_for = protocol.for_single_matches().apply(*sides, _SHARES).matches
     unseen = missed.labels[protocol.missed(missed, mistaken_for)]
     actual = np.append(missed.labels, background)[np.maximum(mistaken_for, -1)]
 

@@ -9,12 +9,14 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "core/iou.h"
 #include "core/order.h"
 #include "cpu/parallel.h"
 #include "cpu/sort.h"
+#include "evaluation/overlaps.h"
 
 namespace boxops::evaluation {
 namespace {
@@ -26,6 +28,7 @@ using Thresholds = uint64_t;  // a set of them
 using Ranges = uint8_t;       // a set of area ranges
 
 constexpr int64_t kParallelDetections = 4096;
+constexpr int64_t kFewTruths = 24;  // of an image and class, which need no index
 constexpr int64_t kLookAhead = 16;  // items, to prefetch
 
 struct Shape {
@@ -78,6 +81,14 @@ Ranges ranges_of(double area, const Rules& rules) {
   return ranges;
 }
 
+// What a truth must touch to reach the threshold: it has to cover that share of the box's width,
+// and of its height. The whole box stands in where its size is so small that rounding could matter.
+Box<double> core_of(const Box<double>& box, double threshold) {
+  const double dx = 0.99 * threshold * (box.x2 - box.x1), dy = 0.99 * threshold * (box.y2 - box.y1);
+  if (!(std::min(dx, dy) > 1e-9 * (1 + std::abs(box.x1) + std::abs(box.y1)))) return box;
+  return {box.x1 + dx, box.y1 + dy, box.x2 - dx, box.y2 - dy};
+}
+
 // Fills `sorted` with `make(index)` by label, then image, then index. Returns each label's start.
 template <class Record, class Make>
 std::vector<int64_t> arrange(const Boxes& boxes, int64_t classes, Record* sorted, Make make) {
@@ -111,20 +122,25 @@ class Matcher {
   std::vector<Claim> claims;   // [detections that found something, ranges]
   std::vector<int32_t> ranks;  // of those detections, each within its image
 
-  // Leaves the detections in score order.
-  void match(std::span<const Truth> truths, std::span<Detection> detections, Verdict* verdicts) {
-    std::ranges::sort(detections, [](const Detection& a, const Detection& b) {
-      return a.key != b.key ? a.key < b.key : a.index < b.index;
-    });
+  // `detections` are their indices, by falling score.
+  void match(std::span<const Truth> truths, std::span<const int32_t> detections,
+             Verdict* verdicts) {
     truths_ = truths;
     taken_.assign(truths.size() * rules_.ranges(), 0);
+    std::optional<Index> nearby;
+    if (std::ssize(truths) > kFewTruths) {
+      boxes_.resize(truths.size());
+      std::ranges::transform(truths, boxes_.begin(), [](const Truth& t) { return t.shape.box; });
+      const int64_t searches = std::min(std::ssize(detections), rules_.caps.back());
+      nearby.emplace(boxes_.data(), std::ssize(truths), false, searches, 1);
+    }
     for (int32_t rank = 0; rank < std::ssize(detections); ++rank) {
-      const int32_t index = detections[rank].index;
+      const int32_t index = detections[rank];
       const Shape own = shape_of(problem_.detections.xywh + 4 * int64_t(index), rules_.voc);
       const bool counts = rank < rules_.caps.back();
       verdicts[rank] = {-1, counts ? ranges_of(own.area, rules_) : Ranges(0)};
       if (!(verdicts[rank].ranges & 1)) matches_[index] = kIgnored;
-      if (!counts || !find_candidates(own)) continue;
+      if (!counts || !find_candidates(own, nearby)) continue;
       verdicts[rank].row = int32_t(ranks.size());
       ranks.push_back(rank);
       for (int range = 0; range < rules_.ranges(); ++range) claims.push_back(claim(index, range));
@@ -132,21 +148,29 @@ class Matcher {
   }
 
  private:
+  using Index = kernels::Overlaps<double>;
+
   // The truths that a detection may take, best first. Of equal ones COCO prefers the last. VOC
   // prefers the first, and looks at no other.
-  bool find_candidates(const Shape& own) {
+  bool find_candidates(const Shape& own, const std::optional<Index>& nearby) {
     candidates_.clear();
-    for (int32_t i = 0; i < std::ssize(truths_); ++i) {
+    const auto consider = [&](int32_t i) BOXOPS_LAMBDA {
       const Truth& truth = truths_[i];
       const double shared = intersection(own.box, truth.shape.box);
       const bool crowd = truth.ignored && !rules_.voc;
       const double iou = crowd ? shared / own.area : over_union(shared, own.area, truth.shape.area);
-      if (!(iou >= rules_.thresholds[0])) continue;
+      if (!(iou >= rules_.thresholds[0])) return;
       Thresholds reached = 0;
       for (int t = 0; t < std::ssize(rules_.thresholds); ++t) {
         reached |= Thresholds(iou >= rules_.thresholds[t]) << t;
       }
       candidates_.push_back({iou, i, reached});
+    };
+    if (nearby) {
+      nearby->each_touching(core_of(own.box, rules_.thresholds[0]),
+                            [&](int64_t slot) { consider(nearby->box_in(slot)); });
+    } else {
+      for (int32_t i = 0; i < std::ssize(truths_); ++i) consider(i);
     }
     std::ranges::sort(candidates_, [voc = rules_.voc](const Candidate& a, const Candidate& b) {
       return a.iou != b.iou ? a.iou > b.iou : voc ? a.truth < b.truth : a.truth > b.truth;
@@ -179,6 +203,7 @@ class Matcher {
   int32_t* const matches_;
   std::span<const Truth> truths_;
   std::vector<Thresholds> taken_;  // [truths, ranges]
+  std::vector<Box<double>> boxes_;
   std::vector<Candidate> candidates_;
 };
 
@@ -269,9 +294,33 @@ class Accumulator {
 
 // Both sides are in image order.
 void evaluate_class(const Problem& problem, const Rules& rules, std::span<const Truth> truths,
-                    std::span<Detection> detections, const Results& results) {
+                    std::span<const Detection> detections, const Results& results) {
   const int64_t count = std::ssize(detections);
   const auto soon = [=](int64_t i) { return std::min(i + kLookAhead, count - 1); };
+
+  Scratch<Item<uint64_t>> order(count);
+  for (int64_t i = 0; i < count; ++i) order[i] = {detections[i].key, uint32_t(i)};
+  kernels::sort(order.data(), count);
+
+  // Dealt out to their images in that order, the detections need no second sort. From here on,
+  // `order` points at their places in `ranked`.
+  Scratch<int32_t> ranked(count);
+  {
+    struct Member {
+      int32_t index, group;
+    };
+    Scratch<Member> members(count);
+    Scratch<uint32_t> next(count);
+    for (int32_t i = 0, group = -1; i < count; ++i) {
+      if (i == 0 || detections[i].image != detections[i - 1].image) next[++group] = i;
+      members[i] = {detections[i].index, group};
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      __builtin_prefetch(members + order[soon(i)].index);
+      const auto [index, group] = members[order[i].index];
+      ranked[order[i].index = next[group]++] = index;
+    }
+  }
 
   Matcher matcher(problem, rules, results.matches);
   Scratch<Verdict> verdicts(count);
@@ -279,17 +328,13 @@ void evaluate_class(const Problem& problem, const Rules& rules, std::span<const 
   for (int64_t first = 0, last = 0; first < count; first = last) {
     const int32_t image = detections[first].image;
     for (; last < count && detections[last].image == image; ++last) {
-      __builtin_prefetch(problem.detections.xywh + 4 * int64_t(detections[soon(last)].index));
+      __builtin_prefetch(problem.detections.xywh + 4 * int64_t(ranked[soon(last)]));
     }
     while (truth != truths.end() && truth->image < image) ++truth;
     const auto first_truth = truth;
     while (truth != truths.end() && truth->image == image) ++truth;
-    matcher.match({first_truth, truth}, detections.subspan(first, last - first), verdicts + first);
+    matcher.match({first_truth, truth}, {ranked + first, ranked + last}, verdicts + first);
   }
-
-  Scratch<Item<uint64_t>> order(count);
-  for (int64_t i = 0; i < count; ++i) order[i] = {detections[i].key, uint32_t(i)};
-  kernels::sort(order.data(), count);
 
   Accumulator accumulator(rules, results);
   for (int64_t i = 0; i < count; ++i) {

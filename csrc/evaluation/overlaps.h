@@ -42,30 +42,38 @@ class Overlaps {
   int32_t box_in(int64_t slot) const { return int32_t(ids_[slot]); }
 
   void remove(uint64_t slot) {
-    leaves_[slot / kFanOut].boxes[slot % kFanOut / kLanes<T>].area[slot % kLanes<T>] = NAN;
+    leaves_[slot / kFanOut].boxes[slot % kFanOut / kLanes<T>].box.x1[slot % kLanes<T>] = HUGE_VAL;
   }
 
   // Calls `use(slot, iou)` where the IoU is positive and at least `least`, which `use` may raise.
   template <class Use>
   BOXOPS_INLINE void each(const Box<T>& box, const T& least, Use use) const {
     const auto own = Metric::measure(splat_record<Box>(box));
-    struct Visit {
-      uint32_t place, level;
-    } pending[kMostLevels * kFanOut];
-    pending[0] = {0, uint32_t(depth_)};
-    for (int waiting = leaf_count_ > 0; waiting > 0;) {
-      const auto [place, level] = pending[--waiting];
-      if (level == 0) {
-        search_leaf(place, own, least, use);
-        continue;
-      }
-      const Node& node = nodes_[first_nodes_[level - 1] + place];
+    each_leaf(own.box, [&](int64_t leaf) BOXOPS_LAMBDA {
+      T ious[kFanOut];
       uint64_t met = 0;
-      for (int v = 0; v < kVectors; ++v)
-        met |= bits(touches(own.box, node.bounds[v])) << v * kLanes<T>;
-      for (; met; met &= met - 1)
-        pending[waiting++] = {place * kFanOut + lowest_bit(met), level - 1};
-    }
+      for (int v = 0; v < kVectors; ++v) {
+        V iou = Metric::value(own, leaves_[leaf].boxes[v], Epsilons<V>{});
+        using Floats = Vec<float, kLanes<T>>;
+        if (narrow_) iou = __builtin_convertvector(__builtin_convertvector(iou, Floats), V);
+        store(ious + v * kLanes<T>, iou);
+        met |= bits((iou > 0) & (iou >= least)) << v * kLanes<T>;
+      }
+      for (; met; met &= met - 1) use(leaf * kFanOut + lowest_bit(met), ious[lowest_bit(met)]);
+    });
+  }
+
+  // Calls `use(slot)` for each box that `touches` the window, which may be inverted.
+  template <class Use>
+  BOXOPS_INLINE void each_touching(const Box<T>& window, Use use) const {
+    const Box<V> own = splat_record<Box>(window);
+    each_leaf(own, [&](int64_t leaf) BOXOPS_LAMBDA {
+      uint64_t met = 0;
+      for (int v = 0; v < kVectors; ++v) {
+        met |= bits(touches(own, leaves_[leaf].boxes[v].box)) << v * kLanes<T>;
+      }
+      for (; met; met &= met - 1) use(leaf * kFanOut + lowest_bit(met));
+    });
   }
 
  private:
@@ -104,17 +112,24 @@ class Overlaps {
   }
 
   template <class Use>
-  BOXOPS_INLINE void search_leaf(int64_t leaf, const Lanes& own, const T& least, Use& use) const {
-    T ious[kFanOut];
-    uint64_t met = 0;
-    for (int v = 0; v < kVectors; ++v) {
-      V iou = Metric::value(own, leaves_[leaf].boxes[v], Epsilons<V>{});
-      if (narrow_)
-        iou = __builtin_convertvector(__builtin_convertvector(iou, Vec<float, kLanes<T>>), V);
-      store(ious + v * kLanes<T>, iou);
-      met |= bits((iou > 0) & (iou >= least)) << v * kLanes<T>;
+  BOXOPS_INLINE void each_leaf(const Box<V>& window, Use use) const {
+    struct Visit {
+      uint32_t place, level;
+    } pending[kMostLevels * kFanOut];
+    pending[0] = {0, uint32_t(depth_)};
+    for (int waiting = leaf_count_ > 0; waiting > 0;) {
+      const auto [place, level] = pending[--waiting];
+      if (level == 0) {
+        use(place);
+        continue;
+      }
+      const Node& node = nodes_[first_nodes_[level - 1] + place];
+      uint64_t met = 0;
+      for (int v = 0; v < kVectors; ++v)
+        met |= bits(touches(window, node.bounds[v])) << v * kLanes<T>;
+      for (; met; met &= met - 1)
+        pending[waiting++] = {place * kFanOut + lowest_bit(met), level - 1};
     }
-    for (; met; met &= met - 1) use(leaf * kFanOut + lowest_bit(met), ious[lowest_bit(met)]);
   }
 
   const bool narrow_;

@@ -51,9 +51,12 @@ def test_coco_equals_pycocotools(seed, tmp_path):
     assert_close([report.per_class[name]["AP"] for name in NAMES], by_class)
 
 
-@pytest.mark.parametrize(("thresholds", "cap"), [([0.1, 0.3, 1.0], 3), ([0.75], 12)])
-def test_thresholds_and_cap_equal_pycocotools(thresholds, cap):
-    truth, results = random_coco(1)
+@pytest.mark.parametrize("crowded", [False, True])
+@pytest.mark.parametrize(("thresholds", "cap"), [([0.1, 0.3, 1.0], 3), ([0.75], 12), ([0.5], 99)])
+def test_thresholds_and_cap_equal_pycocotools(thresholds, cap, crowded):
+    truth, results = random_coco(1, images=60 if crowded else 12)
+    for box in truth["annotations"] + results if crowded else ():
+        box["image_id"] = truth["images"][0]["id"]
     peer = pycocotools(truth, results, iouThrs=np.array(thresholds), maxDets=[1, 2, cap])
     evaluator = Evaluator(iou_thresholds=thresholds, max_detections=cap)
     evaluator.update(*as_tensors(truth, results))
