@@ -123,6 +123,15 @@ BOXOPS_INLINE V ratio(V a, V b) {
   return b == 0 ? V{} : a / b;
 }
 
+// For a number that is widened again: GCC 12 can vectorise two such round trips into nothing.
+BOXOPS_INLINE float nearest_float(double x) {
+  float narrow = float(x);
+#if !defined(__CUDA_ARCH__)
+  asm("" : "+r"(narrow));
+#endif
+  return narrow;
+}
+
 template <class To, class From>
 BOXOPS_INLINE To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

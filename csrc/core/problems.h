@@ -71,7 +71,7 @@ struct Results {
   // `value` as it would be stored.
   template <class T>
   BOXOPS_INLINE T rounded(T value) const {
-    return wide ? value : T(float(value));
+    return wide || sizeof(T) == 4 ? value : T(nearest_float(value));
   }
 };
 

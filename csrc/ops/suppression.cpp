@@ -12,7 +12,7 @@ namespace {
 // The greatest double that rounds to the same float as `threshold`. A value computed in double is
 // above it exactly when its float is above the threshold's.
 double last_with_same_float(double threshold) {
-  const float rounded = float(threshold);
+  const float rounded = nearest_float(threshold);
   const double midpoint = (double(rounded) + std::nextafter(rounded, 2.0f)) / 2;
   return float(midpoint) == rounded ? midpoint : std::nextafter(midpoint, 0.0);
 }

@@ -54,3 +54,12 @@ def test_thresholds_at_an_iou_and_one_place_either_side(backend, dtype):
     for low, missed in ((0.0, -2), (1.0, -1)):
         matches = [backend.check("match_anchors", truth, anchor, t, t * low)[0] for t in thresholds]
         assert torch.cat(matches).tolist() == [0, 0, missed]
+
+
+@pytest.mark.parametrize("dtype", [*make.EXPONENTS, torch.int32], ids=str)
+def test_an_iou_of_so_many_hundredths_reaches_a_threshold_of_as_many(backend, dtype):
+    truth = torch.tensor([[0, 0, 1, 100]], dtype=dtype)
+    anchors = torch.tensor([[0, 0, 1, height] for height in range(101)], dtype=dtype)
+    for low, high in ((35, 70), (45, 90), (30, 60)):
+        matches, _ = backend.check("match_anchors", truth, anchors, high / 100, low / 100)
+        assert matches.tolist() == [-1] * low + [-2] * (high - low) + [0] * (101 - high)
