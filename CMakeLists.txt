@@ -66,6 +66,7 @@ function(boxops_simd_target name)
     csrc/cpu/match_anchors.cpp
     csrc/cpu/multiclass_nms.cpp
     csrc/cpu/nms.cpp
+    csrc/cpu/reader.cpp
     csrc/cpu/soft_nms.cpp)
   target_compile_definitions(boxops_${name} PRIVATE BOXOPS_TARGET=${name})
   target_compile_options(boxops_${name} PRIVATE ${ARGN})

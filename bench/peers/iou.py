@@ -9,11 +9,10 @@ from torch import Tensor
 from bench.case import Peer, Prepared
 from bench.peers.nms import as_array
 
+# Its DIoU and CIoU are no peers: they skip the boxes that are apart, and give 0 for them.
 _POWERBOXES = {
     "box_iou": ["iou_distance", "parallel_iou_distance"],
     "generalized_box_iou": ["giou_distance", "parallel_giou_distance"],
-    "distance_box_iou": ["diou_distance"],
-    "complete_box_iou": ["ciou_distance"],
 }
 
 
@@ -61,7 +60,7 @@ def uncompiled(name: str) -> list[Peer]:
             "powerboxes",
             partial(_powerboxes, theirs),
         )
-        for theirs in _POWERBOXES[name]
+        for theirs in _POWERBOXES.get(name, ())
     ]
 
 

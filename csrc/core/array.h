@@ -66,6 +66,15 @@ BOXOPS_INLINE auto with_integers(Array array, Use use) {
 
 BOXOPS_INLINE constexpr bool is_floating(Dtype dtype) { return dtype <= Dtype::bf16; }
 
+// Calls `use(pointer)` with the pointer type of an array that computes in `T`.
+template <class T, class Use>
+BOXOPS_INLINE auto with_numbers(Array array, Use use) {
+  if constexpr (std::is_same_v<T, double>) {
+    if (!is_floating(array.dtype)) return with_integers(array, use);
+  }
+  return with_floats(array, use);
+}
+
 // Whether numbers of this type compute in double. The others compute in float.
 BOXOPS_INLINE constexpr bool is_wide(Dtype dtype) {
   return dtype == Dtype::f64 || !is_floating(dtype);

@@ -49,15 +49,20 @@ struct Numbers {
 template <class T, int kCount>
 BOXOPS_INLINE Numbers<T, kCount> load_numbers(const BoxView& view, int64_t offset) {
   const int64_t stride = view.coordinate_stride;
-  const auto widen = [=](const auto* values) BOXOPS_LAMBDA {
+  return with_numbers<T>(view.values, [=](const auto* values) BOXOPS_LAMBDA {
     Numbers<T, kCount> numbers;
     for (int i = 0; i < kCount; ++i) numbers.at[i] = T(values[offset + i * stride]);
     return numbers;
-  };
-  if constexpr (std::is_same_v<T, double>) {
-    if (!is_floating(view.values.dtype)) return with_integers(view.values, widen);
-  }
-  return with_floats(view.values, widen);
+  });
+}
+
+// Of a box whose four numbers are in an axis-aligned `format`.
+template <class V>
+BOXOPS_INLINE Box<V> corners(Format format, const Box<V>& numbers) {
+  const V a = numbers.x1, b = numbers.y1, c = numbers.x2, d = numbers.y2, half = constant<V>(0.5);
+  if (format == Format::xyxy) return {a, b, c, d};
+  if (format == Format::xywh) return {a, b, a + c, b + d};
+  return {a - half * c, b - half * d, a + half * c, b + half * d};
 }
 
 template <class T>
@@ -69,10 +74,7 @@ BOXOPS_INLINE Box<T> load_box(const BoxView& view, int64_t offset) {
   } else {
     numbers = load_numbers<T, 4>(view, offset);
   }
-  const T a = numbers.at[0], b = numbers.at[1], c = numbers.at[2], d = numbers.at[3];
-  if (view.format == Format::xyxy) return {a, b, c, d};
-  if (view.format == Format::xywh) return {a, b, a + c, b + d};
-  return {a - T(0.5) * c, b - T(0.5) * d, a + T(0.5) * c, b + T(0.5) * d};
+  return corners<T>(view.format, {numbers.at[0], numbers.at[1], numbers.at[2], numbers.at[3]});
 }
 
 }  // namespace boxops

@@ -206,18 +206,23 @@ BOXOPS_INLINE auto measured(const BoxView& view, int64_t offset, int64_t box) {
   return Metric::measure(Metric::template load<T>(view, offset + box * view.box_stride));
 }
 
+// False only where `suppresses` is, and without a division. If a rounded quotient is above the
+// threshold, then so is the true one, and the numerator is at least the rounded product.
+template <class Metric, class M, class V>
+BOXOPS_INLINE auto may_suppress(const M& kept, const M& other, V threshold) {
+  const V bound = Metric::shared_at_most(kept, other);
+  if constexpr (!Metric::kAtMostIou) {
+    return bound > 0;
+  } else {
+    return bound > 0 && bound >= threshold * ((kept.area + other.area) - bound);
+  }
+}
+
 // Whether the metric of two sketched or measured boxes is above a threshold in [0, 1].
 template <class Metric, class M, class V>
 BOXOPS_INLINE auto suppresses(const M& kept, const M& other, V threshold) {
-  using Mask = decltype(threshold > threshold);
-  if constexpr (kIsScalar<V> || Metric::kCostly) {
-    // A way out without a division. If a rounded quotient is above the threshold, then so is the
-    // true one, and the numerator is at least the rounded product.
-    const V bound = Metric::shared_at_most(kept, other);
-    if (!any(bound > 0)) return Mask{};
-    if (Metric::kAtMostIou && !any(bound >= threshold * ((kept.area + other.area) - bound))) {
-      return Mask{};
-    }
+  if constexpr (kIsScalar<V>) {
+    if (!may_suppress<Metric>(kept, other, threshold)) return false;
   }
   return Metric::value(kept, other, Epsilons<V>{}) > threshold;
 }

@@ -128,8 +128,9 @@ struct Rotated {
     return measured;
   }
 
-  template <class V>
-  static BOXOPS_INLINE V shared_at_most(const Measured<V>& a, const Measured<V>& b) {
+  // It reads only the bounds and the areas.
+  template <class M>
+  static BOXOPS_INLINE auto shared_at_most(const M& a, const M& b) {
     return lesser(lesser(a.area, b.area), intersection(a.box, b.box));
   }
 

@@ -1,6 +1,7 @@
 // The metric of pairs of boxes. A task measures a tile's boxes once, then fills its part of the
 // matrix a row at a time, with the row's box in every lane and a vector of columns beside it.
 #include "cpu/kernels.h"
+#include "cpu/pair_queue.h"
 #include "cpu/parallel.h"
 #include "cpu/reader.h"
 
@@ -61,49 +62,60 @@ void fill_narrow_block(const IouProblem& problem, const Tile<Metric, T>& row_box
   }
 }
 
-// For a metric too costly to waste lanes on: zeros, then the pairs whose bounds meet, packed into
-// full vectors. Bounds are compared as floats, which keep their order; a box with a NaN meets all.
+// Up to `kTileBoxes` shapes, and their bounds as floats, which keep their order.
 template <class Metric, class T>
-void fill_sparse_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
-                       const Tile<Metric, T>& column_boxes, int64_t columns, int64_t at) {
-  constexpr int kStep = kLanes<T>;
-  const auto bounds_of = [](const auto& measured) {
-    const auto& [x1, y1, x2, y2] = measured.box;
-    if (measured.area != measured.area) return Box<float>{NAN, NAN, NAN, NAN};
-    return Box<float>{float(x1), float(y1), float(x2), float(y2)};
-  };
-  Box<Vec<float>> bounds[kTileBoxes / kLanes<float>];
-  for (int64_t i = 0; i < divide_up(columns, 64) * 64; i += kLanes<float>) {
-    bounds[i / kLanes<float>] = gather<Box, float>(
-        [&](int lane) { return bounds_of(column_boxes.at(lesser(i + lane, columns - 1))); });
-  }
+struct ShapeTile {
+  typename Metric::template Shape<T> shapes[kTileBoxes];
+  Box<Vec<float>> bounds[kTileBoxes / kLanes<float>];  // NaN for a shape with a NaN
 
+  __attribute__((noinline)) void fill(const BoxView& view, int64_t offset, int64_t first,
+                                      int64_t count) {
+    Box<float> each[kTileBoxes];
+    for (int64_t i = 0; i < count; ++i) {
+      shapes[i] = Metric::template load<T>(view, offset + (first + i) * view.box_stride);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const auto [box, area, corners] = Metric::measure(shapes[i]);
+      each[i] = {float(box.x1), float(box.y1), float(box.x2), float(box.y2)};
+      if (area != area) each[i] = {NAN, NAN, NAN, NAN};
+    }
+    for (int64_t i = 0; i < divide_up(count, 64) * 64; i += kLanes<float>) {
+      bounds[i / kLanes<float>] = gather<Box, float>(record_reader<float>(each, 0, 4), i, count);
+    }
+  }
+};
+
+template <class Metric, class T>
+using TileFor = std::conditional_t<Metric::kCostly, ShapeTile<Metric, T>, Tile<Metric, T>>;
+
+// For a costly metric: zeros, then the pairs whose bounds are not apart.
+template <class Metric, class T>
+void fill_sparse_block(const IouProblem& problem, const ShapeTile<Metric, T>& row_boxes,
+                       int64_t rows, const ShapeTile<Metric, T>& column_boxes, int64_t columns,
+                       int64_t at) {
   const Results out = problem.out;
   const int64_t bytes = out.wide ? 8 : 4;
+  auto pairs = pair_queue<Metric, T>([=](int64_t place, T overlap) { out.set(place, overlap); });
   for (int64_t row = 0; row < rows; ++row, at += problem.pairs.columns) {
     memset(static_cast<char*>(out.data) + at * bytes, 0, columns * bytes);
-    const auto own = splat_record<Box>(bounds_of(row_boxes.at(row)));
+    const auto own = splat_lane<float>(row_boxes.bounds[row / kLanes<float>], row % kLanes<float>);
     uint32_t near[kTileBoxes + kListSlack];
     int64_t count = 0;
     for (int64_t first = 0; first < columns; first += 64) {
       uint64_t apart = 0;
       for (int i = 0; i < 64; i += kLanes<float>) {
-        const auto& others = bounds[uint64_t(first + i) / kLanes<float>];
+        const auto& others = column_boxes.bounds[uint64_t(first + i) / kLanes<float>];
         apart |= bits((own.x1 > others.x2) | (others.x1 > own.x2) | (own.y1 > others.y2) |
                       (others.y1 > own.y2))
                  << i;
       }
       count += list_bits(~apart & low_bits(columns - first), uint32_t(first), near + count);
     }
-    const auto box = row_boxes.everywhere(row);
-    for (int64_t first = 0; first < count; first += kStep) {
-      const auto others = gather<Metric::template Measured, T>(
-          [&](int lane) { return column_boxes.at(near[lesser(first + lane, count - 1)]); });
-      const Vec<T> values = Metric::value(box, others, Epsilons<Vec<T>>{});
-      for (int lane = 0; lane < lesser<int64_t>(kStep, count - first); ++lane)
-        out.set(at + near[first + lane], values[lane]);
+    for (int64_t i = 0; i < count; ++i) {
+      pairs.add(row_boxes.shapes[row], column_boxes.shapes[near[i]], at + near[i]);
     }
   }
+  pairs.flush();
 }
 
 template <class Metric, class T>
@@ -122,7 +134,7 @@ void fill_matrix(const IouProblem& problem, int threads) {
     const int64_t top = task / spans % bands * band, height = lesser(band, rows - top);
     const int64_t begin = task % spans * span, end = lesser(begin + span, columns);
     const Batch::Offsets offsets = pairs.batch.offsets(item);
-    Scratch<Tile<Metric, T>> tiles(2);
+    Scratch<TileFor<Metric, T>> tiles(2);
     tiles[0].fill(pairs.boxes1, offsets.first, top, height);
     for (int64_t left = begin; left < end; left += kTileBoxes) {
       const int64_t width = lesser(kTileBoxes, end - left);
@@ -142,19 +154,26 @@ void fill_matrix(const IouProblem& problem, int threads) {
 template <class Metric, class T>
 void fill_aligned(const IouProblem& problem, int threads) {
   const Pairs& pairs = problem.pairs;
-  const auto epsilons = pairs.epsilons_as<Vec<T>>();
   const int64_t bands = divide_up(pairs.rows, kTileBoxes);
   parallel_for(pairs.batch.count * bands, threads, [&](int64_t task) {
     const int64_t item = task / bands, top = task % bands * kTileBoxes;
     const int64_t height = lesser(kTileBoxes, pairs.rows - top);
     const Batch::Offsets offsets = pairs.batch.offsets(item);
-    Scratch<Tile<Metric, T>> tiles(2);
+    Scratch<TileFor<Metric, T>> tiles(2);
     tiles[0].fill(pairs.boxes1, offsets.first, top, height);
     tiles[1].fill(pairs.boxes2, offsets.second, top, height);
-    for (int64_t i = 0, v = 0; i < height; i += kLanes<T>, ++v) {
-      const Vec<T> values = Metric::value(tiles[0].vectors[v], tiles[1].vectors[v], epsilons);
-      store_results<T>(problem.out, item * pairs.rows + top + i, pairs.loss ? 1 - values : values,
-                       height - i);
+    const int64_t at = item * pairs.rows + top;
+    if constexpr (Metric::kCostly) {
+      auto queue =
+          pair_queue<Metric, T>([&](int64_t i, T value) { problem.out.set(at + i, value); });
+      for (int64_t i = 0; i < height; ++i) queue.add(tiles[0].shapes[i], tiles[1].shapes[i], i);
+      queue.flush();
+    } else {
+      const auto epsilons = pairs.epsilons_as<Vec<T>>();
+      for (int64_t i = 0, v = 0; i < height; i += kLanes<T>, ++v) {
+        const Vec<T> values = Metric::value(tiles[0].vectors[v], tiles[1].vectors[v], epsilons);
+        store_results<T>(problem.out, at + i, pairs.loss ? 1 - values : values, height - i);
+      }
     }
   });
 }

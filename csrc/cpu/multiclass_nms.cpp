@@ -1,183 +1,20 @@
-// multiclass_nms: one pass over an image's scores, along whichever axis is contiguous, offers its
-// candidates to a shortlist. The pass is repeated with a longer list only if the first ran out.
+// multiclass_nms: a scan of an image's scores offers its candidates to a shortlist. The scan is
+// repeated with a longer list only if the first ran out.
 #include "core/detections.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
-#include "cpu/ranking.h"
+#include "cpu/scan.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
-
-// Finds the candidates among a range of one image's boxes. A candidate's index is
-// box * classes + class.
-template <class Score>
-class Scan {
- public:
-  using Key = KeyOf<Score>;
-  using Wide = Widened<Score>;
-
-  Scan(const MulticlassProblem& problem, const Score* scores, Shortlist<Key>& best)
-      : scores_(scores),
-        strides_(problem.score_strides),
-        classes_(problem.classes),
-        multi_label_(problem.multi_label),
-        best_(best),
-        floor_(Wide(problem.score_threshold)) {}
-
-  static bool goes_along_boxes(const MulticlassProblem& problem) {
-    const MulticlassProblem::Strides strides = problem.score_strides;
-    return problem.classes < kStep || (strides.label != 1 && strides.box < strides.label);
-  }
-
-  void along_classes(int64_t begin, int64_t end) {
-    for (int64_t box = begin; box < end; ++box) {
-      const Score* row = scores_ + box * strides_.box;
-      const V top = top_of(row, strides_.label, classes_);
-      if (!bits(top > floor_)) continue;
-      if (multi_label_) {
-        offer_all(row, strides_.label, classes_, box * classes_, 1);
-        continue;
-      }
-      const Wide score = greatest(top);
-      for (int64_t first = 0;; first += kStep) {
-        if (const uint64_t equal = bits(read(row, strides_.label, first, classes_) == score)) {
-          offer(score, box * classes_ + first + lowest_bit(equal));
-          break;
-        }
-      }
-    }
-  }
-
-  void along_boxes(int64_t begin, int64_t end) {
-    const Score* scores = scores_ + begin * strides_.box;
-    if (multi_label_) {
-      for (int64_t label = 0; label < classes_; ++label) {
-        offer_all(scores + label * strides_.label, strides_.box, end - begin,
-                  begin * classes_ + label, classes_);
-      }
-      return;
-    }
-    // The best score of each box, a few classes at a time. Only a candidate needs its class.
-    const int64_t count = end - begin, vectors = divide_up(count, kStep);
-    Scratch<V> tops(vectors);
-    Scratch<Vec<IntegerLike<Wide>>> top_group(vectors);
-    for (int64_t v = 0; v < vectors; ++v)
-      tops[v] = splat(floor_), top_group[v] = splat(IntegerLike<Wide>(0));
-    constexpr int kGroup = 4;
-    for (int64_t label = 0; label < classes_; label += kGroup) {
-      const Score* rows[kGroup];
-      for (int i = 0; i < kGroup; ++i)
-        rows[i] = scores + lesser(label + i, classes_ - 1) * strides_.label;
-      const auto group = splat(IntegerLike<Wide>(label));
-      each_vector(strides_.box, count,
-                  [&, tops = tops.data(), top_group = top_group.data()](int64_t first, auto fetch) {
-                    const uint64_t v = uint64_t(first) / kStep;
-                    V top = tops[v];
-                    for (const Score* row : rows) top = greater(fetch(row), top);
-                    top_group[v] = top > tops[v] ? group : top_group[v];
-                    tops[v] = top;
-                  });
-    }
-    for (int64_t v = 0; v < vectors; ++v) {
-      for (uint64_t above = bits(tops[v] > floor_); above; above &= above - 1) {
-        const int lane = lowest_bit(above);
-        const int64_t box = begin + v * kStep + lane;
-        int64_t label = top_group[v][lane];
-        while (Wide(scores_[box * strides_.box + label * strides_.label]) != tops[v][lane]) ++label;
-        offer(tops[v][lane], box * classes_ + label);
-      }
-    }
-  }
-
- private:
-  using V = Vec<Wide>;
-  static constexpr int kStep = kLanes<Wide>;
-
-  // The scores from `first` on; NaN past `count`.
-  static BOXOPS_INLINE V read(const Score* line, int64_t stride, int64_t first, int64_t count) {
-    V scores = splat(Wide(NAN));
-    if (first + kStep <= count) {
-      if (stride == 1) return load_widened(line + first);
-      BOXOPS_UNROLL
-      for (int lane = 0; lane < kStep; ++lane) scores[lane] = Wide(line[(first + lane) * stride]);
-      return scores;
-    }
-    for (int lane = 0; lane < count - first; ++lane) {
-      scores[lane] = Wide(line[(first + lane) * stride]);
-    }
-    return scores;
-  }
-
-  // Calls `use(first, fetch)` for each vector of a line, where `fetch(line)` is its `read`.
-  template <class Use>
-  static BOXOPS_INLINE void each_vector(int64_t stride, int64_t count, Use use) {
-    int64_t first = 0;
-    for (; stride == 1 && first + kStep <= count; first += kStep) {
-      use(first, [=](const Score* line) { return load_widened(line + first); });
-    }
-    for (; first < count; first += kStep) {
-      use(first, [=](const Score* line) { return read(line, stride, first, count); });
-    }
-  }
-
-  // In each lane, the greatest of `floor_` and some of the scores; every score is in some lane.
-  BOXOPS_INLINE V top_of(const Score* line, int64_t stride, int64_t count) const {
-    V top = splat(floor_);
-    if (stride != 1 || count < kStep) {
-      each_vector(stride, count, [&](int64_t, auto fetch) { top = greater(fetch(line), top); });
-      return top;
-    }
-    V other = greater(load_widened(line + count - kStep), top);
-    int64_t first = 0;
-    for (; first + 2 * kStep < count; first += 2 * kStep) {
-      top = greater(load_widened(line + first), top);
-      other = greater(load_widened(line + first + kStep), other);
-    }
-    if (first + kStep < count) top = greater(load_widened(line + first), top);
-    return greater(top, other);
-  }
-
-  void offer_all(const Score* line, int64_t stride, int64_t count, int64_t index, int64_t step) {
-    constexpr int64_t kRun = 64;
-    for (int64_t begin = 0; begin < count; begin += kRun) {
-      const V floor = splat(floor_);
-      uint64_t above = 0;
-      each_vector(stride, lesser(kRun, count - begin), [&](int64_t first, auto fetch) {
-        above |= bits(fetch(line + begin * stride) > floor) << first;
-      });
-      for (; above; above &= above - 1) {
-        const int64_t i = begin + lowest_bit(above);
-        offer(Wide(line[i * stride]), index + i * step);
-      }
-    }
-  }
-
-  BOXOPS_INLINE void offer(Wide score, int64_t index) {
-    const Key worst = best_.worst();
-    best_.offer(score_key(score), uint32_t(index));
-    if (best_.worst() != worst) floor_ = key_score<Wide>(best_.worst() + 1);
-  }
-
-  const Score* const scores_;
-  const MulticlassProblem::Strides strides_;
-  const int64_t classes_;
-  const bool multi_label_;
-  Shortlist<Key>& best_;
-  Wide floor_;  // only scores above it are of interest
-};
 
 // Each thread scans a part of the boxes into a list of its own.
 template <class Score>
 void find_candidates(const MulticlassProblem& problem, const Score* scores, int64_t room,
                      Shortlist<KeyOf<Score>>& best, int threads) {
   using Key = KeyOf<Score>;
-  const auto scan = [&](Shortlist<Key>& list, int64_t begin, int64_t end) {
-    Scan<Score> pass(problem, scores, list);
-    Scan<Score>::goes_along_boxes(problem) ? pass.along_boxes(begin, end)
-                                           : pass.along_classes(begin, end);
-  };
   const int64_t boxes = problem.boxes_per_image;
-  if (threads == 1) return scan(best, 0, boxes);
+  if (threads == 1) return Scan<Score>(problem, scores, best).run(0, boxes);
 
   struct Found {
     int64_t count;
@@ -191,7 +28,7 @@ void find_candidates(const MulticlassProblem& problem, const Score* scores, int6
   Scratch<Found> found(parts);
   parallel_ranges(boxes, part, threads, [&](int64_t begin, int64_t end) {
     Shortlist<Key> list(part_room, false);
-    scan(list, begin, end);
+    Scan<Score>(problem, scores, list).run(begin, end);
     memcpy(items + begin / part * part_room, list.items(), list.count() * sizeof(Item<Key>));
     found[begin / part] = {list.count(), list.worst()};
   });
@@ -230,11 +67,10 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
                    int threads) {
   const Score* scores = all_scores + image * problem.score_strides.image;
   const int64_t boxes = problem.boxes_per_image;
-  const bool along_boxes = Scan<Score>::goes_along_boxes(problem);
   const int64_t most = problem.multi_label ? boxes * problem.classes : boxes;
   int64_t kept = 0;
   const auto attempt = [&](int64_t room) {
-    Shortlist<KeyOf<Score>> best(room, !(along_boxes && problem.multi_label));
+    Shortlist<KeyOf<Score>> best(room, Scan<Score>::keeps_order(problem));
     find_candidates(problem, scores, room, best, threads);
     Scratch<uint32_t> candidates(best.count());
     best.rank(candidates);

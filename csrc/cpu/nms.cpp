@@ -15,7 +15,7 @@ int64_t suppress_group(const NmsProblem& problem, uint32_t* ids, int64_t count, 
                        int threads) {
   if (count == 1) return 1;
   Scratch<typename Metric::template Shape<T>> shapes(count);
-  with_reader<Metric, T>(problem.boxes, 0, [&](auto read) {
+  with_reader<Metric, T>(problem.boxes, [&](auto read) {
     each_box(count, threads,
              [=, shapes = shapes.data()](int64_t i) { shapes[i] = read(box_of(ids[i])); });
   });

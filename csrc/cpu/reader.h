@@ -2,35 +2,40 @@
 #pragma once
 
 #include "core/box.h"
-#include "cpu/simd.h"
+#include "cpu/records.h"
 #include "cpu/tuning.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-// Calls `use(read)`, where `read(i)` is box i of the array that starts at element `offset`. Boxes
-// that are already stored as the kernels want them get a `read` that is one load.
-template <class Metric, class T, class Use>
-BOXOPS_INLINE void with_reader(const BoxView view, int64_t offset, Use use) {
-  using Shape = typename Metric::template Shape<T>;
-  if constexpr (std::is_same_v<Shape, Box<T>>) {
-    if (view.values.dtype == kDtypeOf<T> && view.coordinate_stride == 1 &&
-        view.format == Format::xyxy) {
-      const T* first = static_cast<const T*>(view.values.data) + offset;
-      return use([first, stride = view.box_stride](int64_t i)
-                     BOXOPS_LAMBDA { return load<Shape>(first + i * stride); });
-    }
-  }
-  use([=](int64_t i) { return Metric::template load<T>(view, offset + i * view.box_stride); });
+// Writes the corners of up to `kTileBoxes` axis-aligned boxes, from element `offset` on, a vector
+// at a time. Lanes past `count` repeat the last box.
+template <class T>
+void read_corners(const BoxView& view, int64_t offset, int64_t count, Box<Vec<T>>* vectors);
+
+// Whether each box is four adjacent T's.
+template <class T>
+BOXOPS_INLINE bool holds_records(const BoxView& view) {
+  return view.values.dtype == kDtypeOf<T> && view.coordinate_stride == 1;
 }
 
-// The boxes from `first` on, one in each lane. Lanes past `count` repeat the last box.
-template <class Metric, class T, class Read>
-BOXOPS_INLINE auto read_lanes(const Read& read, int64_t first, int64_t count) {
-  if (first + kLanes<T> <= count) {
-    return gather<Metric::template Shape, T>([&](int lane) { return read(first + lane); });
+template <class T>
+BOXOPS_INLINE auto record_reader(const void* data, int64_t offset, int64_t stride) {
+  return [first = static_cast<const T*>(data) + offset, stride](int64_t i)
+             BOXOPS_LAMBDA -> const Box<T>& {
+               return *reinterpret_cast<const Box<T>*>(first + i * stride);
+             };
+}
+
+// Calls `use(read)`, where `read(i)` is box i. Boxes that are already stored as the kernels want
+// them get a `read` that is one load.
+template <class Metric, class T, class Use>
+BOXOPS_INLINE void with_reader(const BoxView view, Use use) {
+  if constexpr (!Metric::kCostly) {
+    if (holds_records<T>(view) && view.format == Format::xyxy) {
+      return use(record_reader<T>(view.values.data, 0, view.box_stride));
+    }
   }
-  return gather<Metric::template Shape, T>(
-      [&](int lane) { return read(lesser(first + lane, count - 1)); });
+  use([=](int64_t i) { return Metric::template load<T>(view, i * view.box_stride); });
 }
 
 template <class V>
@@ -38,7 +43,7 @@ BOXOPS_INLINE Box<Lane<V>> across_lanes(const Box<V>& bounds) {
   return {least(bounds.x1), least(bounds.y1), greatest(bounds.x2), greatest(bounds.y2)};
 }
 
-// Up to `kTileBoxes` measured boxes, a vector at a time.
+// Up to `kTileBoxes` measured axis-aligned boxes, a vector at a time.
 template <class Metric, class T>
 struct Tile {
   using Lanes = typename Metric::template Measured<Vec<T>>;
@@ -48,19 +53,20 @@ struct Tile {
   // With the boxes from `first` on, of the array that starts at element `offset`.
   __attribute__((noinline)) void fill(const BoxView& view, int64_t offset, int64_t first,
                                       int64_t count) {
-    with_reader<Metric, T>(view, offset + first * view.box_stride, [&](auto read) {
-      for (int64_t i = 0; i < count; i += kLanes<T>) {
-        vectors[i / kLanes<T>] = Metric::measure(read_lanes<Metric, T>(read, i, count));
+    offset += first * view.box_stride;
+    const auto measure = [&](auto read) BOXOPS_LAMBDA {
+      for (int64_t i = 0, v = 0; i < count; i += kLanes<T>, ++v) {
+        vectors[v] = Metric::measure(read(i));
       }
-    });
-  }
-
-  BOXOPS_INLINE auto at(uint64_t i) const {
-    Numbers<T, sizeof(Lanes) / kVectorBytes> fields;
-    const char* first =
-        reinterpret_cast<const char*>(vectors + i / kLanes<T>) + i % kLanes<T> * sizeof(T);
-    for (T& field : fields.at) field = load<T>(first), first += kVectorBytes;
-    return same_bits<typename Metric::template Measured<T>>(fields);
+    };
+    if (holds_records<T>(view) && view.format == Format::xyxy) {
+      const auto read = record_reader<T>(view.values.data, offset, view.box_stride);
+      measure([=](int64_t i) BOXOPS_LAMBDA { return gather<Box, T>(read, i, count); });
+    } else {
+      Box<Vec<T>> corners[tuning::kTileBoxes / kLanes<T>];
+      read_corners<T>(view, offset, count, corners);
+      measure([&](uint64_t i) { return corners[i / kLanes<T>]; });
+    }
   }
 
   // Box `i` in every lane.

@@ -7,6 +7,8 @@
 #include <immintrin.h>
 #endif
 
+#include <utility>
+
 #include "core/array.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
@@ -54,7 +56,7 @@ template <class V, class Combine>
 BOXOPS_INLINE Lane<V> reduce(V vector, Combine combine) {
   constexpr int kCount = sizeof(V) / sizeof(Lane<V>);
   if constexpr (kCount == 2) {
-    return combine(vector[0], vector[1]);
+    return combine(Lane<V>(vector[0]), Lane<V>(vector[1]));
   } else {
     struct Halves {
       Vec<Lane<V>, kCount / 2> low, high;
@@ -86,20 +88,26 @@ BOXOPS_INLINE uint64_t bits(Mask mask) {
   constexpr int kWidth = sizeof(mask[0]);
 #if defined(__AVX512F__)
   if constexpr (kWidth == 1) return _mm512_movepi8_mask(__m512i(mask));
+  if constexpr (kWidth == 2) return _mm512_movepi16_mask(__m512i(mask));
   if constexpr (kWidth == 4) return _mm512_movepi32_mask(__m512i(mask));
   if constexpr (kWidth == 8) return _mm512_movepi64_mask(__m512i(mask));
 #elif defined(__AVX2__)
   if constexpr (kWidth == 1) return uint32_t(_mm256_movemask_epi8(__m256i(mask)));
+  if constexpr (kWidth == 2) return _pext_u32(_mm256_movemask_epi8(__m256i(mask)), 0x55555555);
   if constexpr (kWidth == 4) return uint32_t(_mm256_movemask_ps(__m256(mask)));
   if constexpr (kWidth == 8) return uint32_t(_mm256_movemask_pd(__m256d(mask)));
 #elif defined(__SSE2__)
   if constexpr (kWidth == 1) return uint32_t(_mm_movemask_epi8(__m128i(mask)));
+  if constexpr (kWidth == 2) return _mm_movemask_epi8(_mm_packs_epi16(__m128i(mask), __m128i{}));
   if constexpr (kWidth == 4) return uint32_t(_mm_movemask_ps(__m128(mask)));
   if constexpr (kWidth == 8) return uint32_t(_mm_movemask_pd(__m128d(mask)));
 #else
   // One multiplication gathers the chosen bit of each lane of a half into its top byte.
   constexpr int kHalf = 8 / kWidth;
-  constexpr uint64_t kChosen = kWidth == 1 ? 0x8040201008040201 : kWidth == 4 ? 0x200000001 : 1;
+  constexpr uint64_t kChosen = kWidth == 1   ? 0x8040201008040201
+                               : kWidth == 2 ? 0x8000400020001
+                               : kWidth == 4 ? 0x200000001
+                                             : 1;
   const auto halves = (Vec<uint64_t>(mask) & kChosen) * 0x0101010101010101 >> 56;
   return halves[0] | halves[1] << kHalf;
 #endif
@@ -114,10 +122,10 @@ BOXOPS_INLINE uint64_t low_bits(int64_t count) {
   return count >= 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
 }
 
-// Writes `first + i` for each bit i of `word`, and returns how many. It writes four at a time,
-// wanted or not, which costs less than guessing how many there are.
 constexpr int kListSlack = 4;
 
+// Writes `first + i` for each bit i of `word`, and returns how many. It writes `kListSlack` at a
+// time, wanted or not, which costs less than guessing how many there are.
 BOXOPS_INLINE int list_bits(uint64_t word, uint32_t first, uint32_t* out) {
   const int count = __builtin_popcountll(word);
   do {
@@ -127,96 +135,6 @@ BOXOPS_INLINE int list_bits(uint64_t word, uint32_t first, uint32_t* out) {
     }
   } while (word);
   return count;
-}
-
-// One vector of scores, in the type that they are compared in.
-template <class Score>
-BOXOPS_INLINE auto load_widened(const Score* scores) {
-  if constexpr (std::is_floating_point_v<Score>) {
-    return load<Vec<Score>>(scores);
-  } else if constexpr (std::is_same_v<Score, BFloat16>) {
-    const auto halves = load<Vec<uint16_t, kLanes<float>>>(scores);
-    return Vec<float>(__builtin_convertvector(halves, Vec<uint32_t>) << 16);
-  } else {
-#if defined(__AVX512F__)
-    return Vec<float>(_mm512_maskz_cvtph_ps(0xffff, load<__m256i>(scores)));
-#elif defined(__F16C__)
-    return Vec<float>(_mm256_cvtph_ps(load<__m128i>(scores)));
-#else
-    Vec<float> widened;
-    for (int lane = 0; lane < kLanes<float>; ++lane) widened[lane] = scores[lane];
-    return widened;
-#endif
-  }
-}
-
-// A record is a struct of nothing but T's, such as Box<T>. `Record<Vec<T>>` holds one in each lane.
-template <template <class> class Record, class T>
-constexpr int kFields = sizeof(Record<T>) / sizeof(T);
-
-// `record` in every lane.
-template <template <class> class Record, class T>
-BOXOPS_INLINE Record<Vec<T>> splat_record(const Record<T>& record) {
-  Record<Vec<T>> lanes;
-  BOXOPS_UNROLL
-  for (int f = 0; f < kFields<Record, T>; ++f) {
-    store(reinterpret_cast<char*>(&lanes) + f * kVectorBytes,
-          splat(load<T>(reinterpret_cast<const char*>(&record) + f * sizeof(T))));
-  }
-  return lanes;
-}
-
-// Lane `lane` of `records`, in every lane.
-template <class T, class Lanes>
-BOXOPS_INLINE Lanes splat_lane(const Lanes& records, int64_t lane) {
-  Lanes lanes;
-  BOXOPS_UNROLL
-  for (size_t offset = 0; offset < sizeof(Lanes); offset += kVectorBytes) {
-    store(reinterpret_cast<char*>(&lanes) + offset,
-          splat(load<T>(reinterpret_cast<const char*>(&records) + offset + lane * sizeof(T))));
-  }
-  return lanes;
-}
-
-// `record_at(lane)` in each lane.
-template <template <class> class Record, class T, class RecordAt>
-BOXOPS_INLINE Record<Vec<T>> gather(RecordAt record_at) {
-#if defined(__SSE2__)
-  if constexpr (sizeof(Record<T>) == 16 && sizeof(T) == 4) {
-    // Four floats a record: a 4 x 4 transposition in each 128-bit part.
-    const auto part = [&](int lane) BOXOPS_LAMBDA { return same_bits<__m128>(record_at(lane)); };
-#if defined(__AVX512F__)
-#define BOXOPS_PS(name, ...) _mm512_maskz_##name##_ps(0xffff, __VA_ARGS__)
-    const auto row = [&](int i) BOXOPS_LAMBDA {
-      return _mm512_maskz_insertf32x8(0xffff,
-                                      _mm512_castps256_ps512(_mm256_set_m128(part(i + 4), part(i))),
-                                      _mm256_set_m128(part(i + 12), part(i + 8)), 1);
-    };
-#elif defined(__AVX2__)
-#define BOXOPS_PS(name, ...) _mm256_##name##_ps(__VA_ARGS__)
-    const auto row = [&](int i) BOXOPS_LAMBDA { return _mm256_set_m128(part(i + 4), part(i)); };
-#else
-#define BOXOPS_PS(name, ...) _mm_##name##_ps(__VA_ARGS__)
-    const auto row = part;
-#endif
-    const auto r0 = row(0), r1 = row(1), r2 = row(2), r3 = row(3);
-    const auto low01 = BOXOPS_PS(unpacklo, r0, r1), high01 = BOXOPS_PS(unpackhi, r0, r1);
-    const auto low23 = BOXOPS_PS(unpacklo, r2, r3), high23 = BOXOPS_PS(unpackhi, r2, r3);
-    return {BOXOPS_PS(shuffle, low01, low23, 0x44), BOXOPS_PS(shuffle, low01, low23, 0xee),
-            BOXOPS_PS(shuffle, high01, high23, 0x44), BOXOPS_PS(shuffle, high01, high23, 0xee)};
-#undef BOXOPS_PS
-  }
-#endif
-  struct {
-    T at[kFields<Record, T>][kLanes<T>];
-  } fields;
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    const Record<T> record = record_at(lane);
-    for (int f = 0; f < kFields<Record, T>; ++f) {
-      fields.at[f][lane] = load<T>(reinterpret_cast<const char*>(&record) + f * sizeof(T));
-    }
-  }
-  return same_bits<Record<Vec<T>>>(fields);
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

@@ -34,8 +34,7 @@ class SoftSuppressor {
   }
 
   int64_t run() {
-    const Decay decay = problem_.decay;
-    const V floor = constant<V>(problem_.score_threshold);
+    Scratch<uint32_t> touched(blocks_ + kListSlack), affected(blocks_ * block_vectors_ + 1);
     int64_t kept = 0;
     for (; kept < problem_.nms.max_output; ++kept) {
       const Best best = best_of(bests_, divide_up(blocks_, kStep));
@@ -50,22 +49,15 @@ class SoftSuppressor {
       const Integer group = groups_[slot / kStep][slot % kStep];
       const int64_t first = starts_[group] / (block_vectors_ * kStep * kStep);
       const int64_t last = (starts_[group + 1] - 1) / (block_vectors_ * kStep * kStep);
+      int64_t blocks = 0;
       for (int64_t b = first; b <= last; ++b) {
-        uint64_t touched = bits(touches(box.box, bounds_[b]));
-        if (b == home / kStep) touched |= uint64_t(1) << home % kStep;
-        for (; touched; touched &= touched - 1) {
-          const int64_t block = b * kStep + lowest_bit(touched);
-          for (int64_t v = block * block_vectors_; v < (block + 1) * block_vectors_; ++v) {
-            const auto affected = touches(box.box, boxes_[v].box) & (groups_[v] == group) &
-                                  (entries_[v].score > floor);
-            if (!bits(affected)) continue;
-            const V iou = affected ? Metric::value(box, boxes_[v], Epsilons<V>{}) : V{};
-            const V score = entries_[v].score * decay.factor(iou);
-            entries_[v].score = score > floor ? score : splat(kGone);
-          }
-          update_best(block);
-        }
+        const uint64_t at_home = uint64_t(b == home / kStep) << home % kStep;
+        const auto live = bests_[b].score > kGone;
+        blocks += list_bits(bits(touches(box.box, bounds_[b]) & live) | at_home,
+                            uint32_t(b * kStep), touched + blocks);
       }
+      decay(box, group, touched, blocks, affected);
+      for (int64_t i = 0; i < blocks; ++i) update_best(touched[i]);
     }
     return kept;
   }
@@ -85,6 +77,37 @@ class SoftSuppressor {
     T score;
     Integer index;
   };
+
+  // Lists the vectors in some blocks that `box` affects, and then lowers their scores: with no
+  // branch between them, the long chains of arithmetic overlap.
+  BOXOPS_INLINE void decay(const Metric::Measured<V>& box, Integer group, const uint32_t* blocks,
+                           int64_t block_count, uint32_t* affected) {
+    const Decay decay = problem_.decay;
+    const V floor = constant<V>(problem_.score_threshold);
+    const auto affects = [&](int64_t v) BOXOPS_LAMBDA {
+      return touches(box.box, boxes_[v].box) & (groups_[v] == group) & (entries_[v].score > floor);
+    };
+    int64_t count = 0;
+    for (int64_t i = 0; i < block_count; ++i) {
+      for (int64_t v = blocks[i] * block_vectors_, end = v + block_vectors_; v < end; ++v) {
+        affected[count] = uint32_t(v);
+        count += bits(affects(v)) != 0;
+      }
+    }
+    constexpr int64_t kRun = 32;
+    for (; count > 0; count -= kRun, affected += kRun) {
+      const int64_t size = lesser(count, kRun);
+      V ious[kRun];
+      for (int64_t i = 0; i < size; ++i) {
+        const uint32_t v = affected[i];
+        ious[i] = affects(v) ? Metric::value(box, boxes_[v], Epsilons<V>{}) : V{};
+      }
+      for (int64_t i = 0; i < size; ++i) {
+        const V score = entries_[affected[i]].score * decay.factor(ious[i]);
+        entries_[affected[i]].score = score > floor ? score : splat(kGone);
+      }
+    }
+  }
 
   static BOXOPS_INLINE Best best_of(const Entries* entries, int64_t vectors) {
     V top = entries[0].score;
@@ -137,8 +160,10 @@ class SoftSuppressor {
     for (int64_t block = 0; block < blocks_; ++block) {
       Box<V> bounds = no_bounds<V>();
       for (int64_t v = block * block_vectors_; v < (block + 1) * block_vectors_; ++v) {
-        const Box<V> box =
-            read_lanes<Metric, T>([&](int64_t i) { return read(in_slot[i]); }, v * kStep, count);
+        Box<T> own[kStep];
+        for (int lane = 0; lane < kStep; ++lane)
+          own[lane] = read(in_slot[lesser(v * kStep + lane, count - 1)]);
+        const Box<V> box = gather<Box, T>(record_reader<T>(own, 0, 4));
         boxes_[v] = Metric::measure(box);
         bounds = widened(bounds, box);
         entries_[v] = {splat(kGone), Vec<Integer>{}};

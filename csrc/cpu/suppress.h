@@ -6,9 +6,9 @@
 #pragma once
 
 #include "core/metrics.h"
+#include "cpu/pair_queue.h"
 #include "cpu/parallel.h"
 #include "cpu/reach.h"
-#include "cpu/reader.h"
 #include "cpu/slots.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
@@ -35,47 +35,42 @@ class Suppressor {
       const int kept = settle(shapes_, ids_, size);
       shapes_ += size, ids_ += size, count_ -= size;
       if (count_ == 0 || kept_ >= max_output_) break;
-      if (count_ > tuning::kSweepBoxes && !(sweeps_pay && kept <= tuning::kSweepKept)) {
-        run_indexed(kept, threads);
-        break;
+      if constexpr (!Metric::kCostly) {
+        if (count_ <= tuning::kSweepBoxes || (sweeps_pay && kept <= tuning::kSweepKept)) {
+          const int64_t before = count_;
+          sweep(kept);
+          sweeps_pay = (before - count_) * tuning::kSweepYield >= before * kept;
+          continue;
+        }
       }
-      const int64_t before = count_;
-      sweep(kept);
-      sweeps_pay = (before - count_) * tuning::kSweepYield >= before * kept;
+      run_indexed(kept, threads);
+      break;
     }
     return kept_;
   }
 
  private:
-  using Lanes = typename Metric::template Shape<Vec<T>>;
-  using Sketches = decltype(Metric::sketch(Lanes{}));
+  // All that the test needs of axis-aligned boxes, and `may_suppress` of any.
+  using Sketches = Upright::Measured<Vec<T>>;
   static constexpr int kBatch = tuning::kBatch;
   static constexpr int kStep = kLanes<T>;
 
   template <class ShapeAt>
-  static BOXOPS_INLINE Lanes lanes(ShapeAt shape_at) {
-    return gather<Metric::template Shape, T>(shape_at);
+  static BOXOPS_INLINE Sketches sketches(ShapeAt shape_at, int64_t first, int64_t count) {
+    const auto sketch = Metric::sketch(gather<Metric::template Shape, T>(shape_at, first, count));
+    return {sketch.box, sketch.area};
   }
 
-  static BOXOPS_INLINE Lanes lanes_from(const Shape* shapes, int64_t first, int64_t count) {
-    return read_lanes<Metric, T>([=](int64_t i) { return shapes[i]; }, first, count);
+  static BOXOPS_INLINE auto reader(const Shape* shapes) {
+    return [=](int64_t i) BOXOPS_LAMBDA -> const Shape& { return shapes[i]; };
   }
 
   // Decides a batch that no earlier box suppresses. Leaves the kept ones in `fresh_` and returns
   // their number.
   int settle(const Shape* shapes, const uint32_t* ids, int size) {
-    using Bits = Vec<IntegerLike<T>>;
-    const Vec<T> threshold = threshold_;
-    // For each box, a bit for each earlier one that would suppress it.
+    // For each box, a bit for each earlier one that would suppress it, if that one were kept.
     IntegerLike<T> rivals[kBatch];
-    for (int first = 0; first < size; first += kStep) {
-      const auto others = batch_[first / kStep] = Metric::sketch(lanes_from(shapes, first, size));
-      Bits found{};
-      for (int i = lesser(first + kStep, size) - 2; i >= 0; --i) {
-        found = found + found - suppresses<Metric>(member(i), others, threshold);  // true is -1
-      }
-      store(rivals + first, found);
-    }
+    find_rivals(shapes, size, rivals);
     int kept = 0;
     uint32_t* kept_ids = kept_ids_ + kept_;
     for (uint32_t i = 0, kept_bits = 0; i < uint32_t(size); ++i) {
@@ -88,6 +83,47 @@ class Suppressor {
     }
     kept_ += kept;
     return kept;
+  }
+
+  BOXOPS_INLINE void find_rivals(const Shape* shapes, int size, IntegerLike<T>* rivals)
+    requires(!Metric::kCostly)
+  {
+    const Vec<T> threshold = threshold_;
+    for (int first = 0; first < size; first += kStep) {
+      const auto others = batch_[first / kStep] = sketches(reader(shapes), first, size);
+      Vec<IntegerLike<T>> found{};
+      for (int i = lesser(first + kStep, size) - 2; i >= 0; --i) {
+        found = found + found - suppresses<Metric>(member(i), others, threshold);  // true is -1
+      }
+      store(rivals + first, found);
+    }
+  }
+
+  // Finds only each box's first kept rival, to spare tests.
+  BOXOPS_INLINE void find_rivals(const Shape* shapes, int size, IntegerLike<T>* rivals)
+    requires(Metric::kCostly)
+  {
+    for (int first = 0; first < size; first += kStep) {
+      batch_[first / kStep] = sketches(reader(shapes), first, size);
+    }
+    memset(rivals, 0, size * sizeof(*rivals));
+    for (uint64_t open = low_bits(size); open;) {
+      const int i = lowest_bit(open);
+      open &= open - 1;
+      uint64_t near = 0;
+      for (int v = i / kStep; v * kStep < size; ++v) {
+        near |= bits(may_suppress<Metric>(member(i), batch_[v], threshold_)) << v * kStep;
+      }
+      auto pairs = pair_queue<Metric, T>([&](int j, T overlap) {
+        const uint64_t gone = overlap > threshold_[0];
+        rivals[j] = gone << i;
+        open &= ~(gone << j);
+      });
+      for (near &= open; near; near &= near - 1) {
+        pairs.add(shapes[i], shapes[lowest_bit(near)], lowest_bit(near));
+      }
+      pairs.flush();
+    }
   }
 
   // Box `i` of the last batch, in every lane.
@@ -109,7 +145,7 @@ class Suppressor {
     splat_fresh(fresh, kept);
     int64_t left = 0;
     for (int64_t first = 0; first < count; first += kStep) {
-      const auto others = Metric::sketch(lanes_from(shapes, first, count));
+      const auto others = sketches(reader(shapes), first, count);
       Vec<IntegerLike<T>> hit{};
       for (int i = 0; i < fresh; ++i) hit |= suppresses<Metric>(kept[i], others, threshold);
       uint64_t survivors = ~bits(hit);
@@ -139,14 +175,14 @@ class Suppressor {
     const Shape* const shapes = shapes_;
     Slots slots(
         count, [=](int64_t box) { return centre(Metric::sketch(shapes[box]).box); }, threads);
-    const auto in_slot = [&](int64_t slot) BOXOPS_LAMBDA { return shapes[slots.box_in(slot)]; };
+    const auto in_slot = [&](int64_t slot)
+                             BOXOPS_LAMBDA -> const Shape& { return shapes[slots.box_in(slot)]; };
 
-    Scratch<Sketches> vectors(Metric::kCostly ? 0 : padded / kStep);
+    Scratch<Sketches> vectors(padded / kStep);
     Scratch<float> coordinates(4 * padded);
     parallel_ranges(padded, 4096, threads, [&](int64_t begin, int64_t end) {
       for (int64_t first = begin; first < end; first += kStep) {
-        const Sketches boxes = Metric::sketch(read_lanes<Metric, T>(in_slot, first, count));
-        if (!Metric::kCostly) vectors[first / kStep] = boxes;
+        const Sketches boxes = vectors[first / kStep] = sketches(in_slot, first, count);
         const Points<T> points = reach.points(boxes.box);
         for (int d = 0; d < 4; ++d) store(coordinates + d * padded + first, points.at[d]);
       }
@@ -158,7 +194,7 @@ class Suppressor {
       find_windows(reach, fresh, windows);
       index.search(windows, fresh);
       if constexpr (Metric::kCostly) {
-        remove_pairs(index, in_slot);
+        remove_pairs(index, fresh, vectors, in_slot);
       } else {
         remove_runs(index, fresh, vectors);
       }
@@ -194,24 +230,21 @@ class Suppressor {
     });
   }
 
-  // Fills each vector with hits, for a test that is too costly to waste lanes on.
+  // For a test that is too costly to waste lanes on.
   template <class InSlot>
-  void remove_pairs(Index& index, InSlot in_slot) {
-    uint32_t windows[kStep] = {}, slots[kStep] = {};
-    int count = 0;
-    const auto test = [&] {
-      const Lanes kept = lanes([&](int lane) { return fresh_[windows[lane]]; });
-      const Lanes others = lanes([&](int lane) { return in_slot(slots[lane]); });
-      const uint64_t victims =
-          bits(suppresses<Metric>(Metric::sketch(kept), Metric::sketch(others), threshold_));
-      for (int lane = 0; lane < count; ++lane) index.remove(slots[lane], victims >> lane & 1);
-      count = 0;
-    };
-    index.each_hit<1>([&](uint32_t window, uint32_t slot) {
-      windows[count] = window, slots[count] = slot;
-      if (++count == kStep) test();
+  void remove_pairs(Index& index, int fresh, const Sketches* vectors, InSlot in_slot) {
+    Sketches kept[kBatch];
+    splat_fresh(fresh, kept);
+    auto pairs = pair_queue<Metric, T>(
+        [&](uint32_t slot, T overlap) { index.remove(slot, overlap > threshold_[0]); });
+    index.each_hit<kStep>([&](uint32_t window, uint32_t first) {
+      uint64_t near = bits(may_suppress<Metric>(kept[window], vectors[first / kStep], threshold_));
+      for (near &= index.present(first) >> first % 64; near; near &= near - 1) {
+        const uint32_t slot = first + lowest_bit(near);
+        pairs.add(fresh_[window], in_slot(slot), slot);
+      }
     });
-    if (count > 0) test();
+    pairs.flush();
   }
 
   const Vec<T> threshold_;
