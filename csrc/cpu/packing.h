@@ -31,15 +31,12 @@ class Range {
 // To the type to compute in. False if an integer has more than `bits` bits.
 template <class Source, class T>
 bool widen(const Source* __restrict source, int64_t count, int bits, T* __restrict out) {
-  int64_t i = 0;
   if constexpr (std::is_integral_v<Source>) {
     Range<Source> range(bits, true);
-    for (; i < count; ++i) range.add(source[i]), out[i] = T(source[i]);
+    for (int64_t i = 0; i < count; ++i) range.add(source[i]), out[i] = T(source[i]);
     return range.holds();
-  } else if constexpr (std::is_same_v<Source, Float16> && std::is_same_v<T, float>) {
-    for (; i + kLanes<T> <= count; i += kLanes<T>) store(out + i, load_widened(source + i));
   }
-  for (; i < count; ++i) out[i] = T(source[i]);
+  convert_numbers(source, count, out);
   return true;
 }
 

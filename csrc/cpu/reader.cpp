@@ -3,17 +3,6 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
 
-template <class T, class Number>
-BOXOPS_INLINE void widen_adjacent(const Number* __restrict numbers, int64_t count, T* out) {
-  int64_t i = 0;
-#if defined(__F16C__)
-  if constexpr (std::is_same_v<Number, Float16> && std::is_same_v<T, float>) {
-    for (; i + 8 <= count; i += 8) store(out + i, _mm256_cvtph_ps(load<__m128i>(numbers + i)));
-  }
-#endif
-  for (; i < count; ++i) out[i] = T(numbers[i]);
-}
-
 // The numbers of one box after another, as T's.
 template <class T, class Number>
 BOXOPS_INLINE void widen_boxes(const Number* numbers, const BoxView& view, int64_t count, T* out) {
@@ -27,7 +16,7 @@ BOXOPS_INLINE void widen_boxes(const Number* numbers, const BoxView& view, int64
     if (std::is_same_v<Number, T>) return;
     numbers = packed;
   }
-  widen_adjacent(numbers, 4 * count, out);
+  convert_numbers(numbers, 4 * count, out);
 }
 
 }  // namespace

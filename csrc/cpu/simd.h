@@ -137,4 +137,16 @@ BOXOPS_INLINE int list_bits(uint64_t word, uint32_t first, uint32_t* out) {
   return count;
 }
 
+// A plain loop, which the compiler turns into vectors, but not with the processor's own float16.
+template <class T, class Number>
+BOXOPS_INLINE void convert_numbers(const Number* __restrict numbers, int64_t count, T* out) {
+  int64_t i = 0;
+#if defined(__F16C__)
+  if constexpr (std::is_same_v<Number, Float16> && std::is_same_v<T, float>) {
+    for (; i + 8 <= count; i += 8) store(out + i, _mm256_cvtph_ps(load<__m128i>(numbers + i)));
+  }
+#endif
+  for (; i < count; ++i) out[i] = T(numbers[i]);
+}
+
 }  // namespace boxops::cpu::BOXOPS_TARGET
