@@ -28,8 +28,9 @@ class Overlaps {
     each_box(leaf_count_, threads, [&](int64_t leaf) {
       Box<V> all = no_bounds<V>();
       for (int v = 0; v < kVectors; ++v) {
-        const Box<V> lanes = read_lanes<Metric, T>([&](int64_t slot) { return boxes[ids_[slot]]; },
-                                                   leaf * kFanOut + v * kLanes<T>, count);
+        const Box<V> lanes =
+            gather<Box, T>([&](int64_t slot) -> const Box<T>& { return boxes[ids_[slot]]; },
+                           leaf* kFanOut + v * kLanes<T>, count);
         leaves_[leaf].boxes[v] = Metric::measure(lanes);
         all = widened(all, lanes);
       }
