@@ -1,5 +1,8 @@
 """What comes before torch: where the compiled code is, and whether torch is wanted yet."""
 
+import atexit
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -12,6 +15,14 @@ def _is_command() -> bool:
     if program == "-m":  # while Python imports the packages above the module that it will run
         program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
     return Path(program).name == "boxops"
+
+
+def _suit_a_short_run() -> None:
+    """Idle threads that spin, and collections of what imports made, cost a tenth of a command."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _library_folder() -> Path:
@@ -31,6 +42,8 @@ def _library_folder() -> Path:
 
 
 IS_COMMAND = _is_command()
+if IS_COMMAND:
+    _suit_a_short_run()
 folder = _library_folder()
 if folder != Path(__file__).parent:
     sys.modules["boxops"].__path__.append(str(folder))  # type: ignore[attr-defined]

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from boxops.cli import inputs
-from boxops.evaluation.files.writing import staged
+from boxops.evaluation.files.outputs import staged
 from boxops.evaluation.protocols import Protocol
 from boxops.evaluation.scoring import score
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from boxops.evaluation.dataset import Dataset
 from boxops.evaluation.files import Source, load
-from boxops.evaluation.files.writing import check_output
+from boxops.evaluation.files.outputs import check_output
 from boxops.evaluation.protocols import Protocol
 from boxops.evaluation.suppression import Suppression
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from boxops.evaluation.display import cell
 from boxops.evaluation.figures import BLUE, GREY, RED, as_typed, new_axes, shortened
-from boxops.evaluation.files.writing import staged
+from boxops.evaluation.files.outputs import staged
 from boxops.evaluation.report import Report
 
 _NAMED_CURVES, _BARS, _MATRIX_CLASSES = 10, 100, 30

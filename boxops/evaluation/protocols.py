@@ -39,7 +39,7 @@ class Protocol:
 
         default = 0.5 if self.voc else np.linspace(0.5, 0.95, 10)
         chosen = np.asarray(default if iou_thresholds is None else iou_thresholds, np.float64)
-        self.thresholds: list[float] = np.unique(chosen).tolist()
+        self.thresholds: list[float] = sorted(set(chosen.ravel().tolist()))
         most = _evaluation.MAX_THRESHOLDS
         if not (0 < chosen.size <= most and all(0 < t <= 1 for t in self.thresholds)):
             raise ValueError(

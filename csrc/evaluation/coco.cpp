@@ -1,8 +1,8 @@
 #include "evaluation/coco.h"
 
+#include <unistd.h>
 #include <yyjson.h>
 
-#include <algorithm>
 #include <cmath>
 
 #include "cpu/scratch.h"
@@ -87,13 +87,13 @@ bool read_item(yyjson_val* item, bool scored, Piece& piece) {
 
 }  // namespace
 
-bool Piece::read(std::string_view list, size_t begin, size_t end, bool scored) {
-  if (end - begin > kLargestPiece) return false;
-  cpu::Scratch<char> text(end - begin + 2 + YYJSON_PADDING_SIZE);
-  char* last = std::fill_n(text.data(), begin > 0, '[');
-  last = std::ranges::copy(list.substr(begin, end - begin), last).out;
-  last = std::fill_n(last, end < list.size(), ']');
-  const size_t size = last - text;
+bool Piece::read(int file, size_t offset, size_t bytes, bool is_first, bool is_last, bool scored) {
+  if (bytes > kLargestPiece) return false;
+  const size_t size = bytes + 2;
+  cpu::Scratch<char> text(size + YYJSON_PADDING_SIZE);
+  text[0] = is_first ? ' ' : '[';
+  text[size - 1] = is_last ? ' ' : ']';
+  if (pread(file, text + 1, bytes, off_t(offset)) != ssize_t(bytes)) return false;
 
   const size_t room = yyjson_read_max_memory_usage(size, YYJSON_READ_INSITU);
   cpu::Scratch<char> memory(room);

@@ -18,6 +18,7 @@ class Numbering {
   std::vector<Id> ids;
 
   int32_t number(const Id& id) {
+    if (!ids.empty() && id == ids.back()) return int32_t(ids.size() - 1);  // as an image's often is
     const auto [entry, is_new] = numbers_.try_emplace(id, int32_t(ids.size()));
     if (is_new) ids.push_back(id);
     return entry->second;
@@ -43,9 +44,9 @@ struct Piece {
   Numbering images, classes;
   std::vector<std::string> file_names;  // by image; empty if the results have none
 
-  // Reads the items `list[begin:end]`. Only the first and the last piece have the list's brackets.
+  // Reads some whole items from an open file. The first and last of a list come with its brackets.
   // Returns false for a mistake, and for a rare spelling such as a number in quotes.
-  bool read(std::string_view list, size_t begin, size_t end, bool scored);
+  bool read(int file, size_t offset, size_t bytes, bool is_first, bool is_last, bool scored);
 };
 
 }  // namespace boxops::evaluation

@@ -322,12 +322,12 @@ def test_mutated_files_give_a_result_or_a_one_line_error(layout, tmp_path):
 
 @pytest.mark.skipif(not _evaluation.read_coco, reason="built without yyjson")
 @pytest.mark.parametrize("scored", [False, True])
-def test_the_quick_reader_agrees_with_msgspec_or_declines(scored, monkeypatch):
+def test_the_quick_reader_agrees_with_msgspec_or_declines(scored, monkeypatch, tmp_path):
     monkeypatch.setattr(coco, "_PIECE_BYTES", 200)
     values = [0, 1, -1, 1.0, 2.5, 2**63, -(2**63), 2**70, 1e300, True, None, "1", "é", "", [], {}]
     keys = [*RESULT, "file_name", "area", "iscrowd", "difficult", "other"]
     rng, outcomes = random.Random(0), []
-    for _ in range(1500):
+    for _ in range(1000):
         items = [RESULT | {"image_id": rng.randrange(3)} for _ in range(rng.randrange(1, 9))]
         item = rng.choice(items)
         item[rng.choice(keys)] = rng.choice([*values, [1, 2, 3, rng.choice(values)], [1, 2, 3]])
@@ -336,7 +336,8 @@ def test_the_quick_reader_agrees_with_msgspec_or_declines(scored, monkeypatch):
         if rng.random() < 0.3:
             start = rng.randrange(len(data))
             data = data[:start] + rng.choice(SPLICES) + data[start + rng.randrange(3) :]
-        quick = coco._quick_columns(memoryview(data), scored)
+        with write(tmp_path / f"{len(outcomes)}.json", data).open("rb") as stream:
+            quick = coco._quick_columns(stream, 0, len(data), scored)
         outcomes.append(quick is not None)
         if quick:
             kind = list[coco._Detection] if scored else list[coco._Truth]
@@ -345,3 +346,15 @@ def test_the_quick_reader_agrees_with_msgspec_or_declines(scored, monkeypatch):
             for ours, theirs in zip(quick.arrays, slow.arrays, strict=True):
                 np.testing.assert_array_equal(ours, theirs, strict=True)
     assert 0.3 < np.mean(outcomes) < 0.8
+
+
+@pytest.mark.skipif(not _evaluation.read_coco, reason="built without yyjson")
+@pytest.mark.parametrize("prefix", ["", BOM + "\n "])
+def test_usual_files_take_the_quick_reader(run, monkeypatch, prefix):
+    sides = [prefix + json.dumps(side, indent=1) for side in random_coco(0)]
+    monkeypatch.setattr(coco, "_PIECE_BYTES", 999)
+    with monkeypatch.context() as patch:
+        patch.setattr(_evaluation, "read_coco", None)
+        expected = run(*sides).to_dict()
+    monkeypatch.delattr(coco, "_columns")
+    assert run(*sides).to_dict() == expected

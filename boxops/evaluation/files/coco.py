@@ -1,12 +1,13 @@
 """COCO JSON: a data set, or a list of results."""
 
 import codecs
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -28,7 +29,6 @@ from boxops.evaluation.files.side import (
 
 _PIECE_BYTES = 1 << 17
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
-_LIST = re.compile(rb"\s*\[")
 
 
 class _Box(msgspec.Struct, gc=False):
@@ -78,13 +78,21 @@ class _Columns(NamedTuple):
     arrays: list[np.ndarray]  # those of `Detections` or `Truths`
 
 
-def _contents(file: Path) -> memoryview:
+def _open(file: Path) -> BinaryIO:
+    """The file, after any byte-order mark."""
     check_size(file, MAX_JSON_BYTES)
-    data = np.fromfile(file, np.uint8).data  # NumPy asks for huge pages, which fill faster
-    return data[3:] if data[:3] == codecs.BOM_UTF8 else data
+    stream = file.open("rb")
+    if stream.read(3) != codecs.BOM_UTF8:
+        stream.seek(0)
+    return stream
 
 
-def _decode(file: Path, data: Any, kind: Any) -> Any:
+def _contents(file: Path) -> bytes:
+    with _open(file) as stream:
+        return stream.read()
+
+
+def _decode(file: Path, data: bytes, kind: Any) -> Any:
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except msgspec.ValidationError as error:
@@ -92,7 +100,6 @@ def _decode(file: Path, data: Any, kind: Any) -> Any:
         raise ValueError(f"{file}: {error}{hint}") from None
     except msgspec.DecodeError as error:
         found = re.search(r"\(byte (\d+)\)", str(error))
-        data = bytes(data)
         offset = int(found[1]) if found else len(data)
         line, near = data.count(b"\n", 0, offset) + 1, data[max(0, offset - 20) : offset + 20]
         raise ValueError(f"{file}:{line}: {error}, near {repr(near)[1:]}") from None
@@ -103,36 +110,37 @@ def _decode(file: Path, data: Any, kind: Any) -> Any:
         raise ValueError(f"{file}: nested deeper than the limit of about {limit} levels") from None
 
 
-def _spans(items: memoryview) -> list[tuple[int, int]]:
+def _spans(stream: BinaryIO, start: int, end: int) -> list[tuple[int, int]]:
     """Cuts a list into pieces that fit in the cache. A cut inside an item spoils its piece."""
-    cuts = [
-        cut
-        for offset in range(_PIECE_BYTES, len(items), _PIECE_BYTES)
-        if (cut := _BETWEEN_OBJECTS.search(items, offset, offset + _PIECE_BYTES))
-    ]
-    starts, ends = [cut.end() - 1 for cut in cuts], [cut.start() + 1 for cut in cuts]
-    return list(zip([0, *starts], [*ends, len(items)], strict=True))
+    spans = []
+    for offset in range(start + _PIECE_BYTES, end, _PIECE_BYTES):
+        window = os.pread(stream.fileno(), min(_PIECE_BYTES // 8, end - offset), offset)
+        if cut := _BETWEEN_OBJECTS.search(window):
+            spans.append((start, offset + cut.start() + 1))
+            start = offset + cut.end() - 1
+    return [*spans, (start, end)]
 
 
-def _quick_columns(items: memoryview, scored: bool) -> _Columns | None:
+def _quick_columns(stream: BinaryIO, start: int, end: int, scored: bool) -> _Columns | None:
     """Makes no Python object for a box, but leaves mistakes and rare spellings to msgspec."""
     read_coco = _evaluation.read_coco
-    columns = read_coco and read_coco(np.frombuffer(items, np.uint8), _spans(items), scored)
+    columns = read_coco and read_coco(stream.fileno(), _spans(stream, start, end), scored)
     return _Columns(*columns) if columns else None
 
 
-def _results(file: Path, data: memoryview) -> Iterator[list[_Detection]]:
+def _results(file: Path, stream: BinaryIO, start: int, end: int) -> Iterator[list[_Detection]]:
     """Decodes a list a piece at a time, so that its objects stay few.
 
     After any error the whole list is decoded at once, which also gives the error its true place.
     """
     done = 0
-    for start, end in progress(_spans(data), "reading"):
-        piece = b"[" * (start > 0) + data[start:end] + b"]" * (end < len(data))
+    for first, last in progress(_spans(stream, start, end), "reading"):
+        stream.seek(first)
+        piece = b"[" * (first > start) + stream.read(last - first) + b"]" * (last < end)
         try:
             items = _decode(file, piece, list[_Detection])
         except ValueError:
-            yield _decode(file, data, list[_Detection])[done:]
+            yield _decode(file, _contents(file), list[_Detection])[done:]
             return
         yield items
         done += len(items)
@@ -156,21 +164,31 @@ def _columns(pieces: Iterable[list[Any]], scored: bool) -> _Columns:
     return _Columns([*images], [file_names.get(key, "") for key in images], [*classes], arrays)
 
 
-def _parse(file: Path, scored: bool) -> tuple[_Document[Any], _Columns, str]:
+def _parse(file: Path, stream: BinaryIO, scored: bool) -> tuple[_Document[Any], _Columns, str]:
     """The images and categories, the boxes, and the JSON path of the boxes."""
-    data = _contents(file)
-    if _LIST.match(data):
+    start = stream.tell()
+    while (first := stream.read(1)).isspace():
+        pass
+    if first == b"[":
         if not scored:
             raise ValueError(
                 f"{file}: expected a data set with `annotations`, got a list. {SWAPPED}"
             )
-        columns = _quick_columns(data, scored) or _columns(_results(file, data), scored)
+        place = stream, start, stream.seek(0, os.SEEK_END)
+        columns = _quick_columns(*place, scored) or _columns(_results(file, *place), scored)
         return _Document(None), columns, "$"
+
+    data = _contents(file)
     document = _decode(file, data, _Document[msgspec.Raw])
-    if not (quick := _quick_columns(memoryview(document.annotations), scored)):
+    start += _address(document.annotations) - _address(data)  # a `Raw` is a view
+    if not (quick := _quick_columns(stream, start, start + len(document.annotations), scored)):
         kind = _Document[list[_Detection]] if scored else _Document[list[_Truth]]
         document = _decode(file, data, kind)
     return document, quick or _columns([document.annotations], scored), "$.annotations"
+
+
+def _address(buffer: Any) -> int:
+    return np.frombuffer(buffer, np.uint8).ctypes.data
 
 
 def _declared(file: Path, key: str, entries: Sequence[tuple[Any, Any]]) -> dict[Id, Any]:
@@ -190,7 +208,8 @@ def _image_names(file_names: Sequence[str | None]) -> list[str] | None:
 
 
 def read(file: Path, scored: bool) -> Side:
-    document, columns, path = _parse(file, scored)
+    with _open(file) as stream:
+        document, columns, path = _parse(file, stream, scored)
     photos = _declared(file, "images", [(image.id, image) for image in document.images or ()])
     names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
 
@@ -235,15 +254,13 @@ def _other_columns(piece: list[Any], scored: bool) -> tuple[np.ndarray, ...]:
     )
 
 
-def rewrite(file: Path, scores: Sequence[float | None]) -> bytes:
-    """The file with each detection's new score, and without those whose score is `None`."""
+def rewrite(file: Path, kept: np.ndarray, scores: np.ndarray, changed: np.ndarray) -> bytes:
+    """The file with only the detections `kept`. Where those have `changed`, they get `scores`."""
     fields = dict[str, msgspec.Raw]
     document = _decode(file, _contents(file), list[msgspec.Raw] | fields)
     listed = isinstance(document, list)
     items = document if listed else _decode(file, document["annotations"], list[msgspec.Raw])
-    kept = []
-    for item, score in zip(progress(items, "writing"), scores, strict=True):
-        if score is not None:
-            same = _decode(file, item, _Detection).score == score
-            kept.append(item if same else {**_decode(file, item, fields), "score": score})
-    return msgspec.json.encode(kept if listed else {**document, "annotations": kept})
+    items = [items[row] for row in kept.tolist()]
+    for row, score in zip(np.flatnonzero(changed).tolist(), scores[changed].tolist(), strict=True):
+        items[row] = {**_decode(file, items[row], fields), "score": score}
+    return msgspec.json.encode(items if listed else {**document, "annotations": items})

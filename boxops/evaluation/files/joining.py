@@ -38,7 +38,9 @@ def load(
     stems = list(titles.values())
     (classes, truth_labels, found_labels), notes = _join_classes(truth, found)
     truths, detections = (
-        replace(side.boxes, images=places[side.boxes.images], labels=labels[side.boxes.labels])
+        replace(
+            side.boxes, images=places.take(side.boxes.images), labels=labels.take(side.boxes.labels)
+        )
         for side, places, labels in (
             (truth, truth_images, truth_labels),
             (found, found_images, found_labels),

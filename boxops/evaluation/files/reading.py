@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from boxops.evaluation.dataset import Id, are_fractions
-from boxops.evaluation.files import coco, folders
+from boxops.evaluation.files import coco
 from boxops.evaluation.files.names import read_names
 from boxops.evaluation.files.side import RENUMBER, Catalog, Side, Source, some
 
@@ -26,6 +26,8 @@ def read(source: str | Path | Source, role: str) -> Side:
     if layout == "coco":
         side = coco.read(files[0], scored)
     else:
+        from boxops.evaluation.files import folders  # its XML libraries are slow to import
+
         side = folders.read(files, layout, scored, list(names.values()))
     ids = [key - source.first_class if isinstance(key, int) else key for key in side.classes.ids]
     side = replace(
