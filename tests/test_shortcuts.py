@@ -116,12 +116,13 @@ def test_enough_boxes_for_threads(dtype):
 
 
 def everything(boxes):
-    turned = torch.cat((boxes, boxes[..., :1]), -1)
+    corners = boxops.box_convert(torch.cat((boxes, boxes[..., :1]), -1), "cxcywhr", "xyxyxyxy")
     anchors = boxops.anchor_grid((1, 1), 8, [32.0], [1.0], device=boxes.device)
     return (
         boxops.box_area(boxes),
         boxops.box_convert(boxes, "xyxy", "cxcywh"),
-        boxops.box_convert(turned, "cxcywhr", "xyxyxyxy"),
+        corners,
+        boxops.box_convert(corners, "xyxyxyxy", "cxcywhr"),
         boxops.encode_boxes(boxes, anchors),
         boxops.encode_boxes(anchors, boxes),
         boxops.decode_boxes(boxes, anchors),

@@ -14,11 +14,13 @@ struct BoxList {
   Batch rows;  // only the `first` offsets
 };
 
-// The steps that end in `_arguments` give the numbers that torch then takes the cosine and sine,
-// the logarithm or the exponential of: no other code has the same bits as its own.
+// The steps that end in `_arguments` give the numbers that torch then takes the norm, cosine, sine,
+// logarithm or exponential of: no other code has the same bits as its own.
 enum class Step : uint8_t {
   area,
   convert,
+  rectangle_arguments,
+  rectangle,
   turn_arguments,
   turn,
   encode_arguments,
@@ -73,10 +75,29 @@ BOXOPS_INLINE Numbers<T, 4> converted(const Numbers<T, 4>& numbers) {
   return {half * x1 + half * x2, half * y1 + half * y2, x2 - x1, y2 - y1};
 }
 
+// Positive if the corners run clockwise in the image.
 template <class T>
-BOXOPS_INLINE T quadrilateral_area(const Numbers<T, 8>& corners) {
+BOXOPS_INLINE T signed_area(const Numbers<T, 8>& corners) {
   const auto [x1, y1, x2, y2, x3, y3, x4, y4] = corners.at;
-  return magnitude(T(0.5) * ((x3 - x1) * (y4 - y2) - (x4 - x2) * (y3 - y1)));
+  return T(0.5) * ((x3 - x1) * (y4 - y2) - (x4 - x2) * (y3 - y1));
+}
+
+// Whose lengths `rectangle` needs.
+template <class T>
+BOXOPS_INLINE Numbers<T, 4> first_two_sides(const Numbers<T, 8>& corners) {
+  const T* at = corners.at;
+  return {at[2] - at[0], at[3] - at[1], at[4] - at[2], at[5] - at[3]};
+}
+
+// In xywhr. On the strided numbers of the plain form, torch too calls the system's atan2.
+template <class T>
+BOXOPS_INLINE Numbers<T, 5> rectangle(const Numbers<T, 8>& corners, const Numbers<T, 2>& lengths) {
+  const T* at = corners.at;
+  const T up = at[1] - at[3], across = at[2] - at[0];
+  const T radians =
+      sizeof(T) == 4 ? T(atan2f(float(up), float(across))) : T(atan2(double(up), double(across)));
+  const T* first = signed_area(corners) < 0 ? at + 6 : at;
+  return {first[0], first[1], lengths.at[0], lengths.at[1], radians * T(180 / kPi)};
 }
 
 // From cxcywhr or xywhr to another rotated format.

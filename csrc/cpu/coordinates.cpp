@@ -53,7 +53,7 @@ void fill_areas(Format format, Run<T> boxes, int64_t count, T* out) {
     if (format == xyxyxyxy) {
       return fill(out, count, [=](int64_t i) {
         const auto corners = numbers_at<8>(first + i * boxes.box_stride, boxes.coordinate_stride);
-        return Numbers<T, 1>{quadrilateral_area(corners)};
+        return Numbers<T, 1>{magnitude(signed_area(corners))};
       });
     }
     if (boxes.box_stride == 1) return with_strides(kOne, boxes.coordinate_stride);
@@ -105,6 +105,12 @@ void fill_boxes(const CoordinateProblem& problem, const T* boxes, const T* ancho
         return with_format<xyxy, xywh, cxcywh>(problem.from, [&](auto from) {
           with_format<xyxy, xywh, cxcywh>(problem.to, [&](auto to) { convert(from, to); });
         });
+      case Step::rectangle_arguments:
+        return fill(out, count,
+                    [=](int64_t i) { return first_two_sides(numbers_at<8>(boxes + 8 * i)); });
+      case Step::rectangle:
+        return fill(out, count,
+                    [=](int64_t i) { return rectangle(numbers_at<8>(boxes + 8 * i), pair(i)); });
       case Step::turn_arguments:
         return fill(out, count,
                     [=](int64_t i) { return Numbers<T, 1>{boxes[5 * i + 4] * T(kPi / 180)}; });

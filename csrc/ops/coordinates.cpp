@@ -28,10 +28,11 @@ Tensor allocate_fresh(const Tensor& like, Sizes sizes, Dtype dtype) {
   return out;
 }
 
-// One of torch's functions of a single tensor.
-Tensor by_torch(const char* name, const Tensor& tensor) {
-  StableIValue values[]{stack::from(tensor)};
-  TORCH_ERROR_CODE_CHECK(torch_call_dispatcher(name, "", values, TORCH_ABI_VERSION));
+// Calls an op of torch that has one result.
+template <class... Arguments>
+Tensor by_torch(const char* name, const char* overload, const Arguments&... arguments) {
+  StableIValue values[]{stack::from(arguments)...};
+  TORCH_ERROR_CODE_CHECK(torch_call_dispatcher(name, overload, values, TORCH_ABI_VERSION));
   return stack::to<Tensor>(values[0]);
 }
 
@@ -93,29 +94,56 @@ bool run(CoordinateProblem problem, Step step, const Tensor& out, Dtype type) {
   return cpu::kernels().coordinates(problem, threads());
 }
 
-// The areas, or the boxes in another format.
-Attempt transform(Step step, const Argument& boxes, Array values, Format from, Format to,
-                  Sizes shape, Dtype type) {
-  const Tensor out = allocate_fresh(boxes.tensor, shape, type);
-  if (out.numel() == 0) return out;
+// `boxes` are not empty.
+CoordinateProblem problem_on(const Argument& boxes, Array values, Format from, Format to) {
   CoordinateProblem problem{};
+  problem.compute = float_type(is_wide(values.dtype));
+  problem.integer_bits = kLargeIntegerBits;
   problem.from = from, problem.to = to;
   problem.count = boxes.tensor.numel() / numbers_per_box(from);
   problem.boxes = list_of(boxes, values, boxes.sizes);
-  if (!is_floating(values.dtype) && step != Step::turn && from != Format::xyxyxyxy) {
-    problem.compute = is_floating(type) ? Dtype::f32 : Dtype::i32;
-    problem.integer_bits = kSmallIntegerBits;
-    if (run(problem, step, out, type)) return out;
-  }
-  problem.compute = float_type(is_wide(values.dtype));
-  problem.integer_bits = kLargeIntegerBits;
-  if (step != Step::turn) return run(problem, step, out, type) ? Attempt(out) : std::nullopt;
+  return problem;
+}
 
+// Integers first try the narrower arithmetic, which is exact for small ones.
+bool run_cheaply(const CoordinateProblem& problem, Step step, const Tensor& out, Dtype type) {
+  if (!is_floating(problem.boxes.values.dtype) && problem.from != Format::xyxyxyxy) {
+    CoordinateProblem narrow = problem;
+    narrow.compute = is_floating(type) ? Dtype::f32 : Dtype::i32;
+    narrow.integer_bits = kSmallIntegerBits;
+    if (run(narrow, step, out, type)) return true;
+  }
+  return run(problem, step, out, type);
+}
+
+bool turn(CoordinateProblem problem, const Tensor& out, Dtype type) {
   const Tensor radians = allocate_fresh(out, {problem.count}, problem.compute);
-  if (!run(problem, Step::turn_arguments, radians, problem.compute)) return {};
-  const Tensor cosines = by_torch("aten::cos", radians), sines = by_torch("aten::sin_", radians);
-  problem.by_torch[0] = cosines.const_data_ptr(), problem.by_torch[1] = sines.const_data_ptr();
-  return run(problem, step, out, type) ? Attempt(out) : std::nullopt;
+  if (!run(problem, Step::turn_arguments, radians, problem.compute)) return false;
+  const Tensor cosines = by_torch("aten::cos", "", radians);
+  problem.by_torch[0] = cosines.const_data_ptr();
+  problem.by_torch[1] = by_torch("aten::sin_", "", radians).const_data_ptr();
+  return run(problem, Step::turn, out, type);
+}
+
+bool from_corners(CoordinateProblem problem, const Tensor& out, Dtype type) {
+  const Tensor sides = allocate_fresh(out, {2 * problem.count, 2}, problem.compute);
+  if (!run(problem, Step::rectangle_arguments, sides, problem.compute)) return false;
+  const Tensor lengths =
+      by_torch("aten::norm", "ScalarOpt_dim", sides, std::nullopt, Shape{1}, false);
+  problem.by_torch[0] = lengths.const_data_ptr();
+  if (problem.to == Format::xywhr) return run(problem, Step::rectangle, out, type);
+  const Tensor xywhr = allocate_fresh(out, {problem.count, 5}, problem.compute);
+  run(problem, Step::rectangle, xywhr, problem.compute);
+  const Argument boxes{"boxes", xywhr};
+  return turn(problem_on(boxes, floating_array(boxes), Format::xywhr, problem.to), out, type);
+}
+
+// Whether a box's numbers lie closer together than the boxes do.
+bool is_box_by_box(const Argument& boxes) {
+  for (int64_t d = 0; d < boxes.rank() - 1; ++d) {
+    if (boxes.size(d) > 1 && boxes.stride(d) <= boxes.stride(-1)) return false;
+  }
+  return true;
 }
 
 Attempt try_box_area(const Tensor& tensor, Text fmt) {
@@ -128,7 +156,10 @@ Attempt try_box_area(const Tensor& tensor, Text fmt) {
   if (!is_floating(values->dtype) && format != Format::xyxyxyxy) {
     type = values->dtype == Dtype::i64 ? Dtype::i64 : Dtype::i32;
   }
-  return transform(Step::area, boxes, *values, format, format, shape, type);
+  const Tensor out = allocate_fresh(tensor, shape, type);
+  if (out.numel() == 0) return out;
+  const CoordinateProblem problem = problem_on(boxes, *values, format, format);
+  return run_cheaply(problem, Step::area, out, type) ? Attempt(out) : std::nullopt;
 }
 
 // Half precision gives float32.
@@ -143,11 +174,18 @@ Attempt try_box_convert(const Tensor& tensor, Text in_fmt, Text out_fmt) {
   Shape shape = leading_shape(boxes, numbers_per_box(from));
   shape.push_back(numbers_per_box(to));
   const auto values = numbers_of(boxes);
-  if (!values || from == to || from == Format::xyxyxyxy) return {};
+  if (!values || from == to) return {};
+  // In other layouts torch takes another atan2, with other last bits.
+  if (from == Format::xyxyxyxy && !is_box_by_box(boxes)) return {};
   const bool whole = !is_floating(values->dtype) && from != Format::cxcywh && to != Format::cxcywh;
   const Dtype type = whole ? values->dtype : float_type(values->dtype == Dtype::f64);
-  return transform(is_rotated(from) ? Step::turn : Step::convert, boxes, *values, from, to, shape,
-                   type);
+  const Tensor out = allocate_fresh(tensor, shape, type);
+  if (out.numel() == 0) return out;
+  const CoordinateProblem problem = problem_on(boxes, *values, from, to);
+  const bool fits = from == Format::xyxyxyxy ? from_corners(problem, out, type)
+                    : is_rotated(from)       ? turn(problem, out, type)
+                                             : run_cheaply(problem, Step::convert, out, type);
+  return fits ? Attempt(out) : std::nullopt;
 }
 
 void check_positive(const char* name, Floats values) {
@@ -196,7 +234,7 @@ Attempt regress(Step step, const Argument& boxes, const Argument& anchors, Float
   const bool encode = step == Step::encode;
   const Tensor pairs = allocate_fresh(out, {problem.count, 2}, type);
   run(problem, encode ? Step::encode_arguments : Step::decode_arguments, pairs, type);
-  problem.by_torch[0] = by_torch(encode ? "aten::log_" : "aten::exp_", pairs).const_data_ptr();
+  problem.by_torch[0] = by_torch(encode ? "aten::log_" : "aten::exp_", "", pairs).const_data_ptr();
   run(problem, step, out, type);
   return out;
 }
@@ -238,7 +276,7 @@ Attempt try_anchor_grid(const Tensor& like, Ints grid_size, Ints stride, Floats 
 
   const Tensor ratios = allocate(like, {int64_t(aspect_ratios.size())}, Dtype::f32);
   std::copy(aspect_ratios.begin(), aspect_ratios.end(), ratios.mutable_data_ptr<float>());
-  const float* roots = by_torch("aten::sqrt_", ratios).const_data_ptr<float>();
+  const float* roots = by_torch("aten::sqrt_", "", ratios).const_data_ptr<float>();
   std::vector<Size<int64_t>> halves;
   for (size_t i = 0; i < aspect_ratios.size(); ++i) {
     for (const float size : sizes) {
