@@ -89,13 +89,11 @@ def anchor_grid(
     roots = _vector(aspect_ratios, device).sqrt().unsqueeze(1)
     scales = _vector(sizes, device)
     across, down = roots.reciprocal() * scales, roots * scales
-    cell = (torch.stack((-across, -down, across, down), -1) / 2).round().long().view(-1, 4)
-    y, x = torch.meshgrid(
-        torch.arange(grid_size[0], device=device) * steps[0],
-        torch.arange(grid_size[1], device=device) * steps[1],
-        indexing="ij",
-    )
-    return (torch.stack((x, y, x, y), -1).unsqueeze(2) + cell).flatten(0, 2).to(dtype)
+    cell = (torch.stack((-across, -down, across, down), -1) / 2).round().long().flatten()
+    is_y = torch.arange(cell.size(0), device=device) % 2
+    x = torch.arange(grid_size[1], device=device).view(-1, 1) * steps[1]
+    y = torch.arange(grid_size[0], device=device).view(-1, 1, 1) * steps[0]
+    return (cell + x * (1 - is_y) + y * is_y).view(-1, 4).to(dtype)
 
 
 def _vector(values: Floats, device: torch.device | None) -> Tensor:

@@ -52,6 +52,9 @@ def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     if _width("in_fmt", in_fmt) > 4:
         return convert_rotated(boxes, in_fmt, out_fmt)
     a, b, c, d = boxes.unbind(-1)
+    if in_fmt == "xyxy" and out_fmt == "cxcywh":  # with one multiplication in place of four
+        x1, y1, x2, y2 = (0.5 * boxes).unbind(-1)
+        return torch.stack((x1 + x2, y1 + y2, c - a, d - b), -1)
     if in_fmt == "xywh":
         c, d = a + c, b + d
     elif in_fmt == "cxcywh":

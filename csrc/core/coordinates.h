@@ -65,14 +65,10 @@ struct GridProblem {
 template <Format kFrom, Format kTo, class T>
 BOXOPS_INLINE Numbers<T, 4> converted(const Numbers<T, 4>& numbers) {
   const auto [a, b, c, d] = numbers.at;
-  const T half = T(0.5);
-  Box<T> box{a, b, c, d};
-  if (kFrom == Format::xywh) box = {a, b, a + c, b + d};
-  if (kFrom == Format::cxcywh) box = {a - half * c, b - half * d, a + half * c, b + half * d};
-  const auto [x1, y1, x2, y2] = box;
+  const auto [x1, y1, x2, y2] = corners<T>(kFrom, {a, b, c, d});
   if (kTo == Format::xyxy) return {x1, y1, x2, y2};
   if (kTo == Format::xywh) return {x1, y1, x2 - x1, y2 - y1};
-  return {half * x1 + half * x2, half * y1 + half * y2, x2 - x1, y2 - y1};
+  return {T(0.5) * x1 + T(0.5) * x2, T(0.5) * y1 + T(0.5) * y2, x2 - x1, y2 - y1};
 }
 
 // Positive if the corners run clockwise in the image.

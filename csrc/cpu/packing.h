@@ -28,16 +28,27 @@ class Range {
   Unsigned most_, below_zero_, seen_ = 0;
 };
 
+// Converts integers by way of the type `Via`. False if one has more than `bits` bits.
+template <class Via, class Source, class T>
+bool widen_integers(const Source* __restrict source, int64_t count, int bits, T* __restrict out) {
+  Range<Source> range(bits, true);
+  for (int64_t i = 0; i < count; ++i) range.add(source[i]), out[i] = T(Via(source[i]));
+  return range.holds();
+}
+
 // To the type to compute in. False if an integer has more than `bits` bits.
 template <class Source, class T>
 bool widen(const Source* __restrict source, int64_t count, int bits, T* __restrict out) {
   if constexpr (std::is_integral_v<Source>) {
-    Range<Source> range(bits, true);
-    for (int64_t i = 0; i < count; ++i) range.add(source[i]), out[i] = T(source[i]);
-    return range.holds();
+    if constexpr (sizeof(Source) == 8 && !std::is_integral_v<T>) {
+      // Few processors convert vectors of 64-bit integers.
+      if (widen_integers<int32_t>(source, count, lesser(bits, 31), out)) return true;
+    }
+    return widen_integers<Source>(source, count, bits, out);
+  } else {
+    convert_numbers(source, count, out);
+    return true;
   }
-  convert_numbers(source, count, out);
-  return true;
 }
 
 // From int32 or double to the nearest integers. False if one does not fit, or may not be exact.
@@ -75,17 +86,20 @@ template <int kBytes, int kWidth>
 void pack_boxes(const BoxList& list, Place place, int64_t count, char* __restrict out) {
   const int64_t box_step = list.box_stride * kBytes, step = list.coordinate_stride * kBytes;
   for (; count > 0; ++place.row, place.column = 0) {
-    const char* box = static_cast<const char*>(list.values.data) + place.offset(list) * kBytes;
+    const char* row = static_cast<const char*>(list.values.data) + place.offset(list) * kBytes;
     const int64_t length = lesser(count, list.row_length - place.column);
-    for (int64_t i = 0; i < length; ++i, out += kWidth * kBytes) {
-      if (step == kBytes) {
-        memcpy(out, box + i * box_step, kWidth * kBytes);
-        continue;
+    // With a step that is a constant, the compiler moves vectors.
+    const auto copy = [=](int64_t box_step, int64_t step) BOXOPS_LAMBDA {
+      for (int64_t i = 0; i < length; ++i) {
+        for (int k = 0; k < kWidth; ++k) {
+          memcpy(out + (i * kWidth + k) * kBytes, row + i * box_step + k * step, kBytes);
+        }
       }
-      for (int k = 0; k < kWidth; ++k)
-        memcpy(out + k * kBytes, box + i * box_step + k * step, kBytes);
-    }
-    count -= length;
+    };
+    step == kBytes                      ? copy(box_step, kBytes)
+    : box_step == kBytes && kWidth == 4 ? copy(kBytes, step)
+                                        : copy(box_step, step);
+    out += length * kWidth * kBytes, count -= length;
   }
 }
 
