@@ -10,12 +10,14 @@ from boxops._autograd import is_recorded, register_no_gradient
 
 OPS = ("try_anchor_grid", "try_box_area", "try_box_convert", "try_decode_boxes", "try_encode_boxes")
 
-# Other devices, subclasses and modes, torch.export, and torch.func. A script cannot ask for these.
+# Other devices, subclasses and modes, torch.export, torch.func, and the vmap of batched gradients.
+# The dispatcher tells these apart, as a script cannot.
 _DECLINING = (
     "CompositeExplicitAutograd",
     "Python",
     "PreDispatch",
     "FuncTorchDynamicLayerFrontMode",
+    "Batched",
 )
 _library = torch.library.Library("boxops", "IMPL")
 for _name in OPS:

@@ -146,7 +146,7 @@ def _regression_type(name: str, other: Tensor, anchors: Tensor, weights: Floats)
 
 def _centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each `[..., 1]`."""
-    x1, y1, x2, y2 = boxes.chunk(4, -1)
+    x1, y1, x2, y2 = boxes.unsqueeze(-2).unbind(-1)
     width, height = x2 - x1, y2 - y1
     return x1 + 0.5 * width, y1 + 0.5 * height, width, height
 

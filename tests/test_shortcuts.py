@@ -177,6 +177,11 @@ def test_forward_mode_and_torch_func(function):
     assert_same(tuple(result[1] for result in batched), expected[0])
 
 
+def test_a_script_under_vmap():
+    boxes, script = some_boxes(), torch.jit.script(boxops.encode_boxes)
+    assert_same(torch.vmap(script)(boxes, boxes.flip(0)), script(boxes, boxes.flip(0)))
+
+
 class Marked(torch.Tensor):
     pass
 

@@ -12,7 +12,11 @@ using enum Format;
 
 constexpr int64_t kTaskBoxes = 32 * kTileBoxes;
 
-int threads_for(int64_t boxes, int threads) { return boxes < 2 * kTaskBoxes ? 1 : threads; }
+// Calls `run(begin, end)` on runs of `grain`, on threads only if there are two whole ones.
+template <class Run>
+void share_out(int64_t count, int64_t grain, int threads, const Run& run) {
+  parallel_ranges(count, grain, count < 2 * grain ? 1 : threads, run);
+}
 
 template <int kWidth, class T>
 BOXOPS_INLINE Numbers<T, kWidth> numbers_at(const T* box, int64_t stride = 1) {
@@ -77,9 +81,9 @@ void fill_boxes(const CoordinateProblem& problem, const T* boxes, const T* ancho
                 int64_t count, T* out) {
   const auto box = [=](int64_t i) BOXOPS_LAMBDA { return numbers_at<4>(boxes + 4 * i); };
   const auto anchor = [=](int64_t i) BOXOPS_LAMBDA { return numbers_at<4>(anchors + 4 * i); };
-  const auto convert = [&](auto from, auto to) {
-    if constexpr (from != to) {
-      fill(out, count, [=](int64_t i) { return converted<from(), to()>(box(i)); });
+  const auto convert = [&]<Format kFrom, Format kTo>(Known<kFrom>, Known<kTo>) {
+    if constexpr (kFrom != kTo) {
+      fill(out, count, [=](int64_t i) { return converted<kFrom, kTo>(box(i)); });
     }
   };
   if constexpr (std::is_integral_v<T>) {
@@ -90,11 +94,11 @@ void fill_boxes(const CoordinateProblem& problem, const T* boxes, const T* ancho
     const T* sines = static_cast<const T*>(problem.by_torch[1]);
     const auto pair = [=](int64_t i)
                           BOXOPS_LAMBDA { return numbers_at<2>(given + 2 * (first + i)); };
-    const auto turn = [&](auto from, auto to) {
-      if constexpr (from != to) {
+    const auto turn = [&]<Format kFrom, Format kTo>(Known<kFrom>, Known<kTo>) {
+      if constexpr (kFrom != kTo) {
         fill(out, count, [=](int64_t i) {
-          return turned<from(), to()>(numbers_at<5>(boxes + 5 * i), given[first + i],
-                                      sines[first + i]);
+          return turned<kFrom, kTo>(numbers_at<5>(boxes + 5 * i), given[first + i],
+                                    sines[first + i]);
         });
       }
     };
@@ -164,7 +168,8 @@ bool fill_tile(const CoordinateProblem& problem, Workspace<T>& room, int64_t fir
 template <class T>
 bool fill_all(const CoordinateProblem& problem, int threads) {
   bool failed = false;
-  parallel_ranges(problem.count, kTaskBoxes, threads, [&](int64_t begin, int64_t end) {
+  const int64_t grain = problem.step == Step::rectangle ? kTileBoxes : kTaskBoxes;  // atan2 is slow
+  share_out(problem.count, grain, threads, [&](int64_t begin, int64_t end) {
     Scratch<Workspace<T>> room(1);
     for (int64_t first = begin; first < end; first += kTileBoxes) {
       if (fill_tile(problem, room[0], first, lesser(kTileBoxes, end - first))) continue;
@@ -179,7 +184,7 @@ bool fill_all(const CoordinateProblem& problem, int threads) {
 template <class T>
 void fill_grid(const GridProblem& grid, int threads) {
   const int64_t cells = grid.rows * grid.columns, grain = divide_up(kTaskBoxes, grid.per_cell);
-  parallel_ranges(cells, grain, threads, [&grid](int64_t begin, int64_t end) {
+  share_out(cells, grain, threads, [&grid](int64_t begin, int64_t end) {
     const GridProblem own = grid;  // a copy that no store can change
     Box<T>* out = static_cast<Box<T>*>(own.out) + begin * own.per_cell;
     int64_t row = begin / own.columns, column = begin % own.columns;
@@ -197,14 +202,12 @@ void fill_grid(const GridProblem& grid, int threads) {
 }  // namespace
 
 bool coordinates(const CoordinateProblem& problem, int threads) {
-  threads = threads_for(problem.count, threads);
   if (problem.compute == Dtype::i32) return fill_all<int32_t>(problem, threads);
   return problem.compute == Dtype::f32 ? fill_all<float>(problem, threads)
                                        : fill_all<double>(problem, threads);
 }
 
 void anchor_grid(const GridProblem& grid, int threads) {
-  threads = threads_for(grid.rows * grid.columns * grid.per_cell, threads);
   if (grid.out_type == Dtype::i64) return fill_grid<int64_t>(grid, threads);
   grid.out_type == Dtype::f32 ? fill_grid<float>(grid, threads) : fill_grid<double>(grid, threads);
 }

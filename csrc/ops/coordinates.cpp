@@ -57,11 +57,15 @@ std::optional<Array> numbers_of(const Argument& argument) {
   return floating_array(argument);
 }
 
-// All of the shape but its last dimension, which must be `width`.
-Shape leading_shape(const Argument& boxes, int width) {
+void check_width(const Argument& boxes, int width) {
   if (boxes.rank() == 0 || boxes.size(-1) != width) {
     boxes.refuse_shape("[..., " + std::to_string(width) + "]");
   }
+}
+
+// All of the shape but its last dimension, which must be `width`.
+Shape leading_shape(const Argument& boxes, int width) {
+  check_width(boxes, width);
   return {boxes.sizes.begin(), boxes.sizes.end() - 1};
 }
 
@@ -241,15 +245,16 @@ Attempt regress(Step step, const Argument& boxes, const Argument& anchors, Float
 
 Attempt try_encode_boxes(const Tensor& tensor, const Tensor& anchors, Floats weights) {
   const Argument boxes{"boxes", tensor};
-  leading_shape(boxes, 4);
+  check_width(boxes, 4);
   return regress(Step::encode, boxes, {"anchors", anchors}, weights, 0);
 }
 
 Attempt try_decode_boxes(const Tensor& tensor, const Tensor& anchors, Floats weights,
                          double clamp) {
   const Argument deltas{"deltas", tensor};
-  if (deltas.rank() == 0 || deltas.size(-1) % 4 != 0)
+  if (deltas.rank() == 0 || deltas.size(-1) % 4 != 0) {
     deltas.refuse_shape("[..., 4] or [..., 4 * C]");
+  }
   if (!(clamp >= 0)) refuse("clamp", "be 0 or more", describe(clamp));
   return regress(Step::decode, deltas, {"anchors", anchors}, weights, clamp);
 }
@@ -270,9 +275,8 @@ Attempt try_anchor_grid(const Tensor& like, Ints grid_size, Ints stride, Floats 
   check_positive("aspect_ratios", aspect_ratios);
   const auto values = numbers_of({"like", like});
   constexpr double kFar = 0x1p61;
-  if (!values ||
-      double(grid_size[0]) * double(stride[0]) + double(grid_size[1]) * double(stride[1]) > kFar)
-    return {};
+  const double rows = double(grid_size[0]), columns = double(grid_size[1]);
+  if (!values || rows * double(stride[0]) + columns * double(stride[1]) > kFar) return {};
 
   const Tensor ratios = allocate(like, {int64_t(aspect_ratios.size())}, Dtype::f32);
   std::copy(aspect_ratios.begin(), aspect_ratios.end(), ratios.mutable_data_ptr<float>());
@@ -289,11 +293,12 @@ Attempt try_anchor_grid(const Tensor& like, Ints grid_size, Ints stride, Floats 
   GridProblem grid{grid_size[0],  grid_size[1],           stride[0],  stride[1],
                    halves.data(), int64_t(halves.size()), Dtype::i64, nullptr};
   if (is_floating(values->dtype)) grid.out_type = float_type(values->dtype == Dtype::f64);
-  const Tensor out =
-      allocate_fresh(like, {grid.rows, grid.columns, grid.per_cell, 4}, grid.out_type);
+  // Inexact only for more than any memory holds.
+  const auto count = int64_t(std::min(rows * columns * double(grid.per_cell), kFar));
+  const Tensor out = allocate_fresh(like, {count, 4}, grid.out_type);
   grid.out = out.mutable_data_ptr();
   if (out.numel() > 0) cpu::kernels().anchor_grid(grid, threads());
-  return torch::stable::flatten(out, 0, 2);
+  return out;
 }
 
 }  // namespace
@@ -306,8 +311,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(boxops, library) {
   library.def(
       "try_decode_boxes(Tensor deltas, Tensor anchors, float[] weights, float clamp) -> Tensor?");
   library.def(
-      "try_anchor_grid(Tensor like, int[] grid_size, int[] stride, float[] sizes, float[] "
-      "aspect_ratios) -> Tensor?");
+      "try_anchor_grid(Tensor like, int[] grid_size, int[] stride, float[] sizes, "
+      "float[] aspect_ratios) -> Tensor?");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(boxops, CPU, library) {
