@@ -103,6 +103,7 @@ if(BOXOPS_PYTHON)
     csrc/evaluation/optimum.cpp
     csrc/python/evaluation.cpp
     csrc/python/matching.cpp
+    csrc/python/rows.cpp
     csrc/python/scoring.cpp
     csrc/python/suppression.cpp)
   target_link_libraries(_evaluation PRIVATE boxops_baseline boxops_runtime)

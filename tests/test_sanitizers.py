@@ -14,7 +14,7 @@ from tests import fuzz, harness, test_shortcuts, tour
 from tests import generators as make
 from tests.backends import BACKENDS, assert_same
 from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
-from tests.evaluation.samples import as_tensors, random_coco, write
+from tests.evaluation.samples import as_tensors, export, random_coco, write
 from tests.evaluation.test_matching import METHODS, scattered
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
@@ -52,10 +52,11 @@ def run_evaluator():
             assert 0 <= (evaluator.compute().to_dict()["mAP"] or 0) <= 1
 
 
-def run_json_reader():
+def run_readers():
     truth, results = random_coco(0, images=200)
     write(Path("truth.json"), truth)
-    assert boxops.evaluation.evaluate("truth.json", write(Path("found.json"), results)).mAP > 0
+    for found in write(Path("found.json"), results), export(Path("found"), "xyxy", truth, results):
+        assert boxops.evaluation.evaluate("truth.json", found).mAP > 0
 
 
 def run_matching():
@@ -70,7 +71,7 @@ def main():
     """Runs in the sanitized process, and prints the libraries of ours that it has loaded."""
     run_kernels()
     run_evaluator()
-    run_json_reader()
+    run_readers()
     run_matching()
     mapped = {
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()

@@ -11,9 +11,8 @@ from boxops.evaluation.dataset import Dataset
 def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     """Matches each image optimally, whatever the labels, and sums over the images."""
     truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
-    truths, detections = (
-        side[np.argsort(side.images, kind="stable")] for side in (truths, dataset.detections)
-    )
+    truths = truths[np.argsort(truths.images, kind="stable")]
+    detections = dataset.detections[np.argsort(dataset.detections.images, kind="stable")]
     counts = np.column_stack(
         [np.bincount(side.images, minlength=len(dataset.images)) for side in (detections, truths)]
     )

@@ -17,6 +17,7 @@ PYBIND11_MODULE(_evaluation, module) {
   module.attr("read_coco") = pybind11::none();
 #endif
   boxops::python::bind_matching(module);
+  boxops::python::bind_rows(module);
   boxops::python::bind_scoring(module);
   boxops::python::bind_suppression(module);
 }

@@ -4,6 +4,7 @@
 #include <pybind11/numpy.h>
 
 #include <span>
+#include <vector>
 
 namespace boxops::python {
 
@@ -17,6 +18,16 @@ std::span<const T> span_of(const NumPy<T>& array) {
   return {array.data(), size_t(array.size())};
 }
 
+template <class T>
+NumPy<T> copy_of(const T* values, size_t count) {
+  return NumPy<T>(py::ssize_t(count), values);
+}
+
+template <class T>
+NumPy<T> copy_of(const std::vector<T>& values) {
+  return copy_of(values.data(), values.size());
+}
+
 inline void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
 }
@@ -26,6 +37,7 @@ int threads();
 
 void bind_coco(py::module_& module);
 void bind_matching(py::module_& module);
+void bind_rows(py::module_& module);
 void bind_scoring(py::module_& module);
 void bind_suppression(py::module_& module);
 

@@ -15,16 +15,6 @@ namespace kernels = cpu::BOXOPS_TARGET;
 
 constexpr size_t kFewDetections = 256;  // not worth asking for the thread count
 
-template <class T>
-NumPy<T> copy_of(const T* values, size_t count) {
-  return NumPy<T>(py::ssize_t(count), values);
-}
-
-template <class T>
-NumPy<T> copy_of(const std::vector<T>& values) {
-  return copy_of(values.data(), values.size());
-}
-
 // To be called without the GIL.
 template <class T>
 std::vector<Choice> optimal_choices(const Sides<T>& sides, int team) {

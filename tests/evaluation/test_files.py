@@ -7,7 +7,7 @@ from PIL import ExifTags, Image
 
 from boxops import _evaluation
 from boxops.evaluation import Source, evaluate
-from boxops.evaluation.files import coco, side
+from boxops.evaluation.files import coco, side, text
 from tests.evaluation.samples import HEIGHT, WIDTH, export, random_coco, voc_xml, write
 
 BOM = "\ufeff"
@@ -63,13 +63,13 @@ def test_any_two_formats_give_the_same_result(truth_layout, protocol, tmp_path):
 @pytest.mark.parametrize(
     "resave",
     [
-        lambda text: BOM + text.replace("\n", "\r\n"),
-        lambda text: "\n \n" + text.replace("\n", " \n\n").rstrip(),
-        lambda text: text.replace(" ", "\t").replace("c\tl", "c l"),
-        lambda text: text.replace(" ", ", ").replace("c, l", "c l") + ",,,,\n",
-        lambda text: text.replace(" ", ";").replace("traffic;light", '"traffic light"'),
-        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
-        lambda text: text.replace(" 10", " 1.0e+01").replace("\n", "\r"),
+        lambda rows: BOM + rows.replace("\n", "\r\n"),
+        lambda rows: "\n \n" + rows.replace("\n", " \n\n").rstrip(),
+        lambda rows: rows.replace(" ", "\t").replace("c\tl", "c l"),
+        lambda rows: rows.replace(" ", ", ").replace("c, l", "c l") + ",,,,\n",
+        lambda rows: rows.replace(" ", ";").replace("traffic;light", '"traffic light"'),
+        lambda rows: rows.replace(" ", "\N{NO-BREAK SPACE}"),
+        lambda rows: rows.replace(" 10", " 1.0e+01").replace("\n", "\r"),
     ],
 )
 def test_text_as_people_save_it(run, resave):
@@ -358,3 +358,33 @@ def test_usual_files_take_the_quick_reader(run, monkeypatch, prefix):
         expected = run(*sides).to_dict()
     monkeypatch.delattr(coco, "_columns")
     assert run(*sides).to_dict() == expected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layout", ["xyxy", "yolo"])
+@pytest.mark.parametrize("scored", [False, True])
+def test_text_read_at_once_is_as_read_by_line(layout, scored, monkeypatch):
+    words = ["a b", "a 1", '"a, b"', "", "\0", "cat", "7", "#", "difficult", "犬"]
+    words += ["1e3", "nan", "1_0", "0x1", "+1", "1.", ".5", "1e-999"]
+    gaps = [" "] * 40 + [", ", ";", "\t", "\N{NO-BREAK SPACE}", "\r", "\n\n", "\f"]
+    rng, taken = random.Random(0), 0
+    monkeypatch.setattr(text, "read_text", str)
+    for _ in range(1000):
+        fields = [rng.choice(words), *map(str, rng.sample(range(9), 4 + scored))]
+        fields[rng.randrange(9) : rng.randrange(7)] = rng.choices(words, k=rng.random() < 0.3)
+        contents = "".join(rng.choice(gaps) + field for field in fields)
+        if table := text._plain_table([contents], layout, scored):
+            counts, labels, _, numbers = text.as_table([list(text._rows(contents, layout, scored))])
+            assert table[0] == counts and [table[1][i].strip() for i in table[2]] == labels
+            np.testing.assert_array_equal(table[3], numbers)
+            taken += 1
+    assert 150 < taken < 850
+
+
+@pytest.mark.parametrize("start", ["<annotation>", '<annotation xmlns="a"><!-- b -->'])
+def test_xml_has_its_lines_and_its_limit_whichever_parser_reads_it(run, start):
+    xml = voc_xml(("cat", 1, 2, 3, 4, ""), ("cat", 9, 2, 3, 4, "")).replace("<annotation>", start)
+    with pytest.raises(ValueError, match=r"b.xml:3: the box has a negative width"):
+        run({"a.xml": voc_xml(("cat", 1, 2, 3, 4, "")), "b.xml": xml}, FOUND)
+    with pytest.raises(ValueError, match="limit of 100 levels"):
+        run({"a.xml": start + "<a>" * 100 + "</a>" * 100 + "</annotation>"}, FOUND)

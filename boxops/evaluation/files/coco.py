@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
@@ -179,12 +180,14 @@ def _parse(file: Path, stream: BinaryIO, scored: bool) -> tuple[_Document[Any], 
         return _Document(None), columns, "$"
 
     data = _contents(file)
-    document = _decode(file, data, _Document[msgspec.Raw])
-    start += _address(document.annotations) - _address(data)  # a `Raw` is a view
-    if not (quick := _quick_columns(stream, start, start + len(document.annotations), scored)):
-        kind = _Document[list[_Detection]] if scored else _Document[list[_Truth]]
-        document = _decode(file, data, kind)
-    return document, quick or _columns([document.annotations], scored), "$.annotations"
+    with suppress(ValueError):  # decoding it all gives the better message
+        document = _decode(file, data, _Document[msgspec.Raw])
+        start += _address(document.annotations) - _address(data)  # a `Raw` is a view
+        if quick := _quick_columns(stream, start, start + len(document.annotations), scored):
+            return document, quick, "$.annotations"
+    kind = _Document[list[_Detection]] if scored else _Document[list[_Truth]]
+    document = _decode(file, data, kind)
+    return document, _columns([document.annotations], scored), "$.annotations"
 
 
 def _address(buffer: Any) -> int:

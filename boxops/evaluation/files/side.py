@@ -1,6 +1,7 @@
 """One side of an evaluation, truth or detections: where it is, and what was read from it."""
 
 import re
+import stat
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -115,15 +116,20 @@ def renumbered(
 
 
 def check_size(file: Path, limit: int) -> None:
-    if not file.is_file():
-        raise ValueError(f"{file}: {'not a regular file' if file.exists() else 'no such file'}")
-    if (size := file.stat().st_size) > limit:
+    try:
+        status = file.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise ValueError(f"{file}: no such file") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError(f"{file}: not a regular file")
+    if (size := status.st_size) > limit:
         raise ValueError(f"{file}: {size:,} bytes is over the limit of {limit >> 20:,} MiB")
 
 
 def read_bytes(file: Path) -> bytes:
     check_size(file, MAX_FILE_BYTES)
-    return file.read_bytes()
+    with open(file, "rb", buffering=0) as stream:
+        return stream.readall()
 
 
 def read_text(file: Path) -> str:
