@@ -30,13 +30,15 @@ def break_ties(
     """
     ranking = np.argsort(-scores, kind="stable")
     ranks, shape = np.argsort(ranking), (len(scores), width)
-    places = np.repeat(ranks, np.diff(starts)), columns
     if len(scores) * width <= _SMALL_ENTRIES:
         matrix = np.zeros(shape)
-        matrix[places] = ious
+        matrix[np.repeat(ranks, np.diff(starts)), columns] = ious
         solutions = [(np.arange(len(scores)), _solve_dense(matrix))]
     else:
-        solutions = list(_solve_groups(sparse.csr_array((ious, places), shape), ranks[tied]))
+        starts = starts.astype(np.int32 if len(ious) < 2**31 else np.int64)
+        ranked = sparse.csr_array((ious, columns, starts), shape)[ranking]
+        ranked.sort_indices()
+        solutions = list(_solve_groups(ranked, ranks[tied]))
 
     chosen, values = np.zeros(len(scores), np.int64), np.zeros(len(scores))
     for rows, (paired, their_columns, their_ious) in solutions:

@@ -46,15 +46,15 @@ def match_boxes(
     else:
         match, dtype, result = _evaluation.match_integers, torch.float64, torch.float32
     wide_scores = scores is not None and scores.dtype != torch.float32
+    if scores is not None:
+        scores = _packed(scores, torch.float64 if wide_scores else torch.float32)
     boxes = _packed(detections, dtype)
     pairs, ious = match(
         boxes,
         boxes.shape[0],
         _packed(truths, dtype),
         truths.shape[0],
-        None
-        if scores is None
-        else _packed(scores, torch.float64 if wide_scores else torch.float32),
+        scores,
         wide_scores,
         method,
         iou_threshold,

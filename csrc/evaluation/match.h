@@ -43,7 +43,8 @@ Options list_options(const Sides<T>& sides, int threads);
 
 struct Optimum {
   std::vector<Choice> choices;
-  // Some detection of each connected group in which another pairing may be as good.
+  // Some detection of each connected group in which another pairing may be as good. The choices in
+  // those groups are unfinished.
   std::vector<int32_t> tied;
 };
 

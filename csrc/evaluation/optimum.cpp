@@ -113,8 +113,16 @@ class Market {
 Optimum choose_optimally(const Options& options, int64_t truths) {
   Optimum optimum{std::vector<Choice>(options.starts.size() - 1), {}};
   Market market(options, truths, optimum.choices.data());
+  std::vector<bool> in_tied_group(truths);  // known so far; ties also make the longest searches
   for (int32_t detection = 0; detection < std::ssize(optimum.choices); ++detection) {
-    if (market.admit(detection)) optimum.tied.push_back(detection);
+    const std::span own(options.truths.begin() + options.starts[detection],
+                        options.truths.begin() + options.starts[detection + 1]);
+    if (optimum.tied.empty() ||
+        std::ranges::none_of(own, [&](int32_t truth) { return bool(in_tied_group[truth]); })) {
+      if (!market.admit(detection)) continue;
+      optimum.tied.push_back(detection);
+    }
+    for (const int32_t truth : own) in_tied_group[truth] = true;
   }
   return optimum;
 }

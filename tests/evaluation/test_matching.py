@@ -97,6 +97,12 @@ def test_a_large_connected_scene_needs_no_matrix(method):
     assert (pairs.sum(1) == 99_999).all() and ious.tolist() == [1] * 100_000
 
 
+def test_identical_boxes_are_all_paired():
+    boxes = torch.tensor([0.0, 0, 9, 9]).expand(1000, 4)
+    pairs, _ = match_boxes(boxes, boxes)
+    assert sorted(pairs[:, 1].tolist()) == pairs[:, 0].tolist() == list(range(1000))
+
+
 @pytest.mark.parametrize("scores", list(itertools.permutations([0.9, 0.5, float("nan")])))
 def test_of_identical_detections_the_best_score_gets_the_best_truth(scores):
     detections = torch.tensor([[0.0, 0, 10, 10]] * 3)
