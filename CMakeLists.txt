@@ -111,6 +111,11 @@ if(BOXOPS_PYTHON)
   set_target_properties(_evaluation PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
   include(cmake/yyjson.cmake)
   boxops_add_yyjson(_evaluation)
+  # pybind11 is most of the work of compiling each binding, so they are compiled as one.
+  get_target_property(bindings _evaluation SOURCES)
+  list(FILTER bindings INCLUDE REGEX "csrc/python/")
+  set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+  set_target_properties(_evaluation PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
   foreach(module _C _evaluation)
     target_link_libraries(${module} PRIVATE boxops_flags boxops_pybind11)

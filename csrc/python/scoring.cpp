@@ -53,8 +53,9 @@ py::tuple evaluate_arrays(int64_t classes, const py::object& truths, const NumPy
   NumPy<int64_t> counts({py::ssize_t(classes), py::ssize_t(3)});
   NumPy<int32_t> matches(scores.size());
   NumPy<double> curves({areas.size(), py::ssize_t(2)});
-  const Results results{average_precision.mutable_data(), recall.mutable_data(),
-                        counts.mutable_data(), matches.mutable_data(), curves.mutable_data()};
+  const evaluation::Results results{average_precision.mutable_data(), recall.mutable_data(),
+                                    counts.mutable_data(), matches.mutable_data(),
+                                    curves.mutable_data()};
   const int team = threads();
   {
     const py::gil_scoped_release released;
