@@ -28,7 +28,7 @@ add_library(boxops_flags INTERFACE)
 target_include_directories(boxops_flags INTERFACE csrc)
 target_compile_options(
   boxops_flags INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi;-Wno-missing-braces>"
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${BOXOPS_WERROR}>>:-Werror>")
 if(BOXOPS_SANITIZE)
@@ -69,7 +69,7 @@ function(boxops_simd_target name)
     csrc/cpu/reader.cpp
     csrc/cpu/soft_nms.cpp)
   target_compile_definitions(boxops_${name} PRIVATE BOXOPS_TARGET=${name})
-  target_compile_options(boxops_${name} PRIVATE ${ARGN})
+  target_compile_options(boxops_${name} PRIVATE -falign-loops=32 ${ARGN})
   target_link_libraries(boxops_${name} PRIVATE boxops_flags OpenMP::OpenMP_CXX)
   target_link_libraries(boxops PRIVATE boxops_${name})
 endfunction()
@@ -80,8 +80,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Sorting coordinates across the halves of a wider vector costs more than it gains.
   set_source_files_properties(csrc/cpu/coordinates.cpp
                               PROPERTIES COMPILE_OPTIONS -mprefer-vector-width=128)
-  boxops_simd_target(avx2 ${avx2_flags})
-  boxops_simd_target(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  # GCC would copy a struct of vectors in halves, and reading one back whole then stalls.
+  boxops_simd_target(avx2 ${avx2_flags} "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=256;-mstore-max=256>")
+  boxops_simd_target(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
+                     "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=512;-mstore-max=512>")
 endif()
 
 include(cmake/cuda.cmake)

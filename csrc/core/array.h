@@ -21,9 +21,13 @@ struct Float16 {
 #else
     const uint32_t sign = uint32_t(bits & 0x8000u) << 16;
     const uint32_t rest = bits & 0x7fffu;
-    const uint32_t rebias = rest >= 0x7c00u ? 0x70000000u : 0x38000000u;
-    const uint32_t subnormal = same_bits<uint32_t>(float(int32_t(rest)) * 0x1p-24f);
-    return same_bits<float>(sign | (rest < 0x0400u ? subnormal : (rest << 13) + rebias));
+    // With masks for choices, so that a loop over these turns into vectors.
+    const uint32_t tiny = -uint32_t(int32_t(rest) < 0x0400),
+                   huge = -uint32_t(int32_t(rest) >= 0x7c00);
+    const uint32_t shifted = (rest << 13) + 0x38000000u + (huge & 0x38000000u) + (tiny & 0x800000u);
+    // A subnormal number was given a leading 1, which is taken off again.
+    const float size = same_bits<float>(shifted) - same_bits<float>(tiny & 0x38800000u);
+    return same_bits<float>(sign | same_bits<uint32_t>(size));
 #endif
   }
 };

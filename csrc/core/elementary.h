@@ -21,6 +21,30 @@ struct Rounded {
   }
 };
 
+template <int kN>
+constexpr double kFactorial = kN * kFactorial<kN - 1>;
+
+template <>
+inline constexpr double kFactorial<0> = 1;
+
+// 2^kLevel terms of exp's series from `kFirst` on, but none from `kEnd` on, over r to the power
+// `kFirst`. Adding up halves makes the chain of dependent steps short. `powers[k]` is r to the
+// power 2^k.
+template <int kFirst, int kLevel, int kEnd, class V>
+BOXOPS_INLINE V exponential_terms(const V* powers) {
+  if constexpr (kLevel == 0) {
+    return constant<V>(1 / kFactorial<kFirst>);
+  } else {
+    constexpr int kMiddle = kFirst + (1 << (kLevel - 1));
+    const V low = exponential_terms<kFirst, kLevel - 1, kEnd>(powers);
+    if constexpr (kMiddle < kEnd) {
+      return low + powers[kLevel - 1] * exponential_terms<kMiddle, kLevel - 1, kEnd>(powers);
+    } else {
+      return low;
+    }
+  }
+}
+
 // For x <= 0. Results too small to be normal numbers are 0.
 template <class V>
 BOXOPS_INLINE V exponential(V x) {
@@ -31,9 +55,8 @@ BOXOPS_INLINE V exponential(V x) {
   const Rounded<V> n(clamped * constant<V>(1.4426950408889634));
   const V r = (clamped - n.whole * constant<V>(0.693359375)) -
               n.whole * constant<V>(-2.1219444005469058e-4);
-  V sum = constant<V>(1);
-  BOXOPS_UNROLL
-  for (int k = kFloat ? 7 : 13; k > 0; --k) sum = 1 + sum * (r * constant<V>(1.0 / k));
+  const V r2 = r * r, r4 = r2 * r2, powers[] = {r, r2, r4, r4 * r4};
+  const V sum = 1 + r * exponential_terms<1, 4, kFloat ? 8 : 14>(powers);
 
   using Integer = std::conditional_t<kFloat, int32_t, int64_t>;
   using Bits = std::conditional_t<kIsScalar<V>, Integer, decltype(x < x)>;

@@ -3,6 +3,7 @@
 // A metric is a geometry (see `Upright`) with
 //   value        the overlap of two measured boxes
 //   gradient     its derivative by the corners of `own`; axis-aligned boxes only
+//   kZeroApart   whether `value` is +0 for boxes that do not intersect
 //   kAtMostIou   whether `value` never exceeds the IoU, which lets NMS look less far
 #pragma once
 
@@ -33,6 +34,7 @@ BOXOPS_INLINE auto share_of(const M& a, const M& b, Divide divide) {
 
 template <class Geometry>
 struct Iou : Geometry {
+  static constexpr bool kZeroApart = true;
   static constexpr bool kAtMostIou = true;
 
   template <class M, class V>
@@ -50,6 +52,7 @@ struct Iou : Geometry {
 // Intersection over the area of the smaller box, or of the first.
 template <class Geometry, bool kOverSmaller>
 struct Coverage : Geometry {
+  static constexpr bool kZeroApart = true;
   static constexpr bool kAtMostIou = false;
 
   // NaN if either area is.
@@ -91,6 +94,7 @@ BOXOPS_INLINE V smoothed_iou(const M& a, const M& b, const Epsilons<V>& epsilons
 
 // IoU less the part of the enclosing box that neither box covers.
 struct Giou : Upright {
+  static constexpr bool kZeroApart = false;
   static constexpr bool kAtMostIou = false;  // rounding, and inverted boxes, can lift it
 
   template <class V>
@@ -125,6 +129,7 @@ struct Giou : Upright {
 
 // IoU less the squared distance of the centres over the squared diagonal of the enclosing box.
 struct Diou : Upright {
+  static constexpr bool kZeroApart = false;
   static constexpr bool kAtMostIou = true;
 
   template <class V>
@@ -159,6 +164,7 @@ struct Diou : Upright {
 
 // DIoU less alpha * v, where v compares the boxes' proportions. Alpha has no gradient.
 struct Ciou : Upright {
+  static constexpr bool kZeroApart = false;
   static constexpr bool kAtMostIou = true;
 
   template <class V>

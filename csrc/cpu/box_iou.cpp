@@ -21,17 +21,40 @@ BOXOPS_INLINE void store_results(const Results& out, int64_t at, Vec<T> values, 
   put(static_cast<float*>(out.data), __builtin_convertvector(values, Vec<float, kLanes<T>>));
 }
 
+// Inlined, GCC would make a slow string instruction of it.
+__attribute__((noinline)) void store_zeros(const Results& out, int64_t at, int64_t count) {
+  const int64_t bytes = out.wide ? 8 : 4;
+  memset(static_cast<char*>(out.data) + at * bytes, 0, count * bytes);
+}
+
+// Bounds to pass over a whole tile by, for `others` boxes; NaN where they cannot pay. Anchors and a
+// detector's raw boxes come in the order of a grid, so most other boxes miss a tile of them.
 template <class Metric, class T>
-void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
-                const Tile<Metric, T>& column_boxes, int64_t columns, int64_t at) {
+BOXOPS_INLINE Box<Vec<T>> bounds_to_miss(const Tile<Metric, T>& tile, int64_t count,
+                                         int64_t others) {
+  const bool pays = Metric::kZeroApart && count >= 128 && others >= 3;
+  return splat_record<Box>(pays ? tile.bounds(count) : Box<T>{NAN, NAN, NAN, NAN});
+}
+
+template <class Metric, class T>
+__attribute__((noinline)) void fill_block(const IouProblem& problem,
+                                          const Tile<Metric, T>& row_boxes, int64_t rows,
+                                          const Tile<Metric, T>& column_boxes, int64_t columns,
+                                          int64_t at) {
   constexpr int kStep = kLanes<T>;
   const auto epsilons = problem.pairs.epsilons_as<Vec<T>>();
   const Results out = problem.out;
   const int64_t stride = problem.pairs.columns, whole = columns / kStep, rest = columns % kStep;
   // Where rows follow each other, a row's last vector may spill into the next, which overwrites it.
   const int64_t may_spill = stride == columns ? rows - 1 : 0;
+  const auto bounds = bounds_to_miss(column_boxes, columns, rows);
+  const bool bounded = bounds.x1[0] == bounds.x1[0];
   for (int64_t row = 0; row < rows; ++row, at += stride) {
     const auto box = row_boxes.everywhere(row);
+    if (bounded && bits(misses(box, bounds))) {
+      store_zeros(out, at, columns);
+      continue;
+    }
     const int64_t vectors = whole + (rest && row < may_spill);
     for (int64_t v = 0; v < vectors; ++v) {
       store_results<T>(out, at + v * kStep, Metric::value(box, column_boxes.vectors[v], epsilons),
@@ -44,21 +67,32 @@ void fill_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int
   }
 }
 
-// For too few columns to fill a vector: a column's box in every lane, and a vector of rows beside
-// it.
+// For few columns: a column's box in every lane, and a vector of rows beside it.
 template <class Metric, class T>
-void fill_narrow_block(const IouProblem& problem, const Tile<Metric, T>& row_boxes, int64_t rows,
-                       const Tile<Metric, T>& column_boxes, int64_t at) {
+__attribute__((noinline)) void fill_narrow_block(const IouProblem& problem,
+                                                 const Tile<Metric, T>& row_boxes, int64_t rows,
+                                                 const Tile<Metric, T>& column_boxes, int64_t at) {
   const auto epsilons = problem.pairs.epsilons_as<Vec<T>>();
   const Results out = problem.out;
-  for (int64_t column = 0, columns = problem.pairs.columns; column < columns; ++column) {
+  const int64_t columns = problem.pairs.columns;
+  const auto bounds = bounds_to_miss(row_boxes, rows, columns);
+  store_zeros(out, at, rows * columns);
+  for (int64_t column = 0; column < columns; ++column) {
     const auto box = column_boxes.everywhere(column);
-    T values[kTileBoxes];
-    for (int64_t row = 0; row < rows; row += kLanes<T>) {
-      store(values + row,
-            Metric::value(row_boxes.vectors[uint64_t(row) / kLanes<T>], box, epsilons));
-    }
-    for (int64_t row = 0; row < rows; ++row) out.set(at + row * columns + column, values[row]);
+    if (bits(misses(box, bounds))) continue;
+    const auto write = [&](auto* target) BOXOPS_LAMBDA {
+      using Result = std::remove_pointer_t<decltype(target)>;
+      Result values[kTileBoxes];
+      for (int64_t v = 0; v * kLanes<T> < rows; ++v) {
+        const Vec<T> lanes = Metric::value(row_boxes.vectors[v], box, epsilons);
+        store(values + v * kLanes<T>, __builtin_convertvector(lanes, Vec<Result, kLanes<T>>));
+      }
+      target += at + column;
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < rows; ++row) target[row * columns] = values[row];
+    };
+    sizeof(T) == 8 && out.wide ? write(static_cast<T*>(out.data))
+                               : write(static_cast<float*>(out.data));
   }
 }
 
@@ -94,10 +128,9 @@ void fill_sparse_block(const IouProblem& problem, const ShapeTile<Metric, T>& ro
                        int64_t rows, const ShapeTile<Metric, T>& column_boxes, int64_t columns,
                        int64_t at) {
   const Results out = problem.out;
-  const int64_t bytes = out.wide ? 8 : 4;
   auto pairs = pair_queue<Metric, T>([=](int64_t place, T overlap) { out.set(place, overlap); });
   for (int64_t row = 0; row < rows; ++row, at += problem.pairs.columns) {
-    memset(static_cast<char*>(out.data) + at * bytes, 0, columns * bytes);
+    store_zeros(out, at, columns);
     const auto own = splat_lane<float>(row_boxes.bounds[row / kLanes<float>], row % kLanes<float>);
     uint32_t near[kTileBoxes + kListSlack];
     int64_t count = 0;
@@ -142,7 +175,7 @@ void fill_matrix(const IouProblem& problem, int threads) {
       const int64_t at = (item * rows + top) * columns + left;
       if constexpr (Metric::kCostly) {
         fill_sparse_block(problem, tiles[0], height, tiles[1], width, at);
-      } else if (columns < kLanes<T>) {
+      } else if (columns < tuning::kFewColumns) {
         fill_narrow_block(problem, tiles[0], height, tiles[1], at);
       } else {
         fill_block(problem, tiles[0], height, tiles[1], width, at);

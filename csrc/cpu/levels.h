@@ -30,33 +30,23 @@ struct Levels {
     }
   }
 
+  // Whether each score above `floor` also has bits that are, read as a level.
+  static BOXOPS_INLINE bool bits_suffice(Level floor) { return !kHalf || floor >= 0; }
+
   static BOXOPS_INLINE V read(const Score* scores) { return from_bits(load<V>(scores)); }
 
   // Of the scores of a line from `first` on; NaN's past `count`.
   static BOXOPS_INLINE V read(const Score* line, int64_t stride, int64_t first, int64_t count) {
-    if (first + kStep > count) {
-      V bits = V(~Vec<int32_t>{});
-      for (int lane = 0; lane < count - first; ++lane) {
-        bits[lane] = load<Level>(line + (first + lane) * stride);
-      }
-      return from_bits(bits);
-    }
-    if (stride == 1) return read(line + first);
+    using Lanes = MaskOf<V>;
     return [=]<int... lane>(std::integer_sequence<int, lane...>) BOXOPS_LAMBDA {
-      return from_bits(V{load<Level>(line + (first + lane) * stride)...});
+      if (first + kStep <= count) {
+        if (stride == 1) return read(line + first);
+        return from_bits(V{load<Level>(line + (first + lane) * stride)...});
+      }
+      const Lanes past = Lanes{lane...} >= Lane<Lanes>(count - first);  // all ones are a NaN
+      const V bits{load<Level>(line + lesser(first + lane, count - 1) * stride)...};
+      return from_bits(V(Lanes(bits) | past));
     }(std::make_integer_sequence<int, kStep>{});
-  }
-
-  // In each lane, the greatest of `floor` and some levels of a line; each level is in some lane.
-  static BOXOPS_INLINE V top_of(const Score* line, int64_t stride, int64_t count, Level floor) {
-    if (stride == 1 && count >= kStep) {
-      return top_of<kStep>(count, splat(floor), [=](int64_t i) { return read(line + i); });
-    }
-    if (kHalf && count >= kStep) {
-      return top_of<kStep>(count, splat(floor),
-                           [=](int64_t i) { return read(line, stride, i, i + kStep); });
-    }
-    return splat(top_of<1>(count, floor, [=](int64_t i) { return of(line[i * stride]); }));
   }
 
  private:
@@ -71,20 +61,6 @@ struct Levels {
     } else {
       return bits;
     }
-  }
-
-  // `fetch(i)` has `kWidth` levels from `i` on. Several maxima run at once, as each waits for its
-  // last.
-  template <int kWidth, class X, class Fetch>
-  static BOXOPS_INLINE X top_of(int64_t count, X floor, Fetch fetch) {
-    X tops[4] = {floor, floor, floor, floor};
-    int64_t first = 0;
-    for (; first + 4 * kWidth <= count; first += 4 * kWidth) {
-      for (int i = 0; i < 4; ++i) tops[i] = greater(fetch(first + i * kWidth), tops[i]);
-    }
-    for (; first < count; first += kWidth)
-      tops[0] = greater(fetch(lesser(first, count - kWidth)), tops[0]);
-    return greater(greater(tops[0], tops[1]), greater(tops[2], tops[3]));
   }
 };
 

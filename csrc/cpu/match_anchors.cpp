@@ -23,24 +23,16 @@ class AnchorTile {
     count_ = lesser(kTileBoxes, problem.anchor_count - first);
     vectors_ = divide_up(count_, kLanes<T>);
     tile_.fill(problem.anchors, 0, first, count_);
-    Box<V> bounds = no_bounds<V>();
-    has_nan_ = false;
-    for (int64_t v = 0; v < vectors_; ++v) {
-      const auto& [box, area] = tile_.vectors[v];
-      bounds = widened(bounds, box);
-      has_nan_ |= bits(area != area) != 0;
-    }
-    bounds_ = across_lanes(bounds);
+    bounds_ = tile_.bounds(count_);
   }
 
-  // Writes each anchor's best IoU, and its match. Raises `tops` to each
-  // truth's best IoU.
+  // Writes each anchor's best IoU, and its match. Raises `tops` to each truth's best IoU.
   void find_best(const AnchorProblem& problem, int64_t first, const Truth* truths, T* tops) const {
     V best[kTileBoxes / kLanes<T>];
     Vec<IntegerLike<T>> best_truth[kTileBoxes / kLanes<T>];
     for (int64_t v = 0; v < vectors_; ++v) best[v] = V{}, best_truth[v] = Vec<IntegerLike<T>>{};
     for (int64_t t = 0; t < problem.truth_count; ++t) {
-      if (all_zero(truths[t])) continue;
+      if (misses(truths[t], bounds_)) continue;
       V top{};
       each_iou(truths[t], [&](int64_t v, V iou) {
         const auto better = improves(iou, best[v]);
@@ -63,7 +55,7 @@ class AnchorTile {
   void match_best_anchors(const AnchorProblem& problem, int64_t first, const Truth* truths,
                           const T* tops, const T* own_tops) const {
     for (int64_t t = 0; t < problem.truth_count; ++t) {
-      if (!is_best_anchor(own_tops[t], tops[t]) || all_zero(truths[t])) continue;
+      if (!is_best_anchor(own_tops[t], tops[t]) || misses(truths[t], bounds_)) continue;
       each_iou(truths[t], [&](int64_t v, V iou) {
         for (uint64_t lanes = bits(is_best_anchor(iou, splat(tops[t]))); lanes;
              lanes &= lanes - 1) {
@@ -79,10 +71,6 @@ class AnchorTile {
 
  private:
   using V = Vec<T>;
-
-  bool all_zero(const Truth& truth) const {
-    return !has_nan_ && truth.area == truth.area && !touches(truth.box, bounds_);
-  }
 
   template <class Use>
   BOXOPS_INLINE void each_iou(const Truth& truth, Use use) const {
@@ -107,7 +95,7 @@ class AnchorTile {
   Tile<Metric, T> tile_;
   Box<T> bounds_;
   int64_t count_, vectors_;
-  bool has_nan_, rounds_;
+  bool rounds_;
 };
 
 template <class T>

@@ -7,10 +7,11 @@
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-// Writes the corners of up to `kTileBoxes` axis-aligned boxes, from element `offset` on, a vector
-// at a time. Lanes past `count` repeat the last box.
+constexpr int64_t kPackedBoxes = 128;
+
+// Writes the four numbers of each of up to `kPackedBoxes` boxes, from element `offset` on.
 template <class T>
-void read_corners(const BoxView& view, int64_t offset, int64_t count, Box<Vec<T>>* vectors);
+void pack_records(const BoxView& view, int64_t offset, int64_t count, T* out);
 
 // Whether each box is four adjacent T's.
 template <class T>
@@ -43,6 +44,12 @@ BOXOPS_INLINE Box<Lane<V>> across_lanes(const Box<V>& bounds) {
   return {least(bounds.x1), least(bounds.y1), greatest(bounds.x2), greatest(bounds.y2)};
 }
 
+// Whether a measured box has the IoU +0 with every box within a tile's bounds.
+template <class Measured, class V>
+BOXOPS_INLINE auto misses(const Measured& own, const Box<V>& bounds) {
+  return (own.area == own.area) & (bounds.x1 == bounds.x1) & !touches(own.box, bounds);
+}
+
 // Up to `kTileBoxes` measured axis-aligned boxes, a vector at a time.
 template <class Metric, class T>
 struct Tile {
@@ -53,20 +60,34 @@ struct Tile {
   // With the boxes from `first` on, of the array that starts at element `offset`.
   __attribute__((noinline)) void fill(const BoxView& view, int64_t offset, int64_t first,
                                       int64_t count) {
-    offset += first * view.box_stride;
-    const auto measure = [&](auto read) BOXOPS_LAMBDA {
-      for (int64_t i = 0, v = 0; i < count; i += kLanes<T>, ++v) {
-        vectors[v] = Metric::measure(read(i));
-      }
-    };
-    if (holds_records<T>(view) && view.format == Format::xyxy) {
-      const auto read = record_reader<T>(view.values.data, offset, view.box_stride);
-      measure([=](int64_t i) BOXOPS_LAMBDA { return gather<Box, T>(read, i, count); });
-    } else {
-      Box<Vec<T>> corners[tuning::kTileBoxes / kLanes<T>];
-      read_corners<T>(view, offset, count, corners);
-      measure([&](uint64_t i) { return corners[i / kLanes<T>]; });
+    const Format format = view.format;
+    const bool in_place = holds_records<T>(view);
+    Lanes* out = vectors;
+    for (int64_t size; count > 0; first += size, count -= size) {
+      size = in_place ? count : lesser(count, kPackedBoxes);
+      const int64_t at = offset + first * view.box_stride;
+      T packed[4 * kPackedBoxes];
+      if (!in_place) pack_records(view, at, size, packed);
+      const auto read = in_place ? record_reader<T>(view.values.data, at, view.box_stride)
+                                 : record_reader<T>(packed, 0, 4);
+      const auto measure = [&](Format known) BOXOPS_LAMBDA {
+        for (int64_t i = 0; i < size; i += kLanes<T>) {
+          *out++ = Metric::measure(corners(known, gather<Box, T>(read, i, size)));
+        }
+      };
+      format == Format::xyxy ? measure(Format::xyxy) : measure(format);
     }
+  }
+
+  // Of its first `count` boxes; NaN if one of them has a NaN.
+  Box<T> bounds(int64_t count) const {
+    Box<Vec<T>> all = no_bounds<Vec<T>>();
+    Vec<T> areas{};  // each is positive or NaN
+    for (int64_t v = 0; v * kLanes<T> < count; ++v) {
+      all = widened(all, vectors[v].box);
+      areas += vectors[v].area;
+    }
+    return bits(areas != areas) ? Box<T>{NAN, NAN, NAN, NAN} : across_lanes(all);
   }
 
   // Box `i` in every lane.

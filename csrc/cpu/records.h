@@ -10,28 +10,27 @@ BOXOPS_INLINE V load_at(const void* record, size_t bytes) {
   return load<V>(static_cast<const char*>(record) + bytes);
 }
 
+// The record whose fields are `field(0)`, `field(1)` and so on, built in registers.
+template <class Lanes, class Field>
+BOXOPS_INLINE Lanes from_fields(Field field) {
+  return [=]<int... f>(std::integer_sequence<int, f...>) BOXOPS_LAMBDA {
+    return Lanes{field(f)...};
+  }(std::make_integer_sequence<int, sizeof(Lanes) / kVectorBytes>{});
+}
+
 // `record` in every lane.
 template <template <class> class Record, class T>
 BOXOPS_INLINE Record<Vec<T>> splat_record(const Record<T>& record) {
-  Record<Vec<T>> lanes;
-  BOXOPS_UNROLL
-  for (size_t f = 0; f < sizeof(record) / sizeof(T); ++f) {
-    store(reinterpret_cast<char*>(&lanes) + f * kVectorBytes,
-          splat(load_at<T>(&record, f * sizeof(T))));
-  }
-  return lanes;
+  return from_fields<Record<Vec<T>>>(
+      [&](int f) BOXOPS_LAMBDA { return splat(load_at<T>(&record, f * sizeof(T))); });
 }
 
 // Lane `lane` of `records`, in every lane.
 template <class T, class Lanes>
 BOXOPS_INLINE Lanes splat_lane(const Lanes& records, int64_t lane) {
-  Lanes lanes;
-  BOXOPS_UNROLL
-  for (size_t offset = 0; offset < sizeof(Lanes); offset += kVectorBytes) {
-    store(reinterpret_cast<char*>(&lanes) + offset,
-          splat(load_at<T>(&records, offset + lane * sizeof(T))));
-  }
-  return lanes;
+  return from_fields<Lanes>([&](int f) BOXOPS_LAMBDA {
+    return splat(load_at<T>(&records, f * kVectorBytes + lane * sizeof(T)));
+  });
 }
 
 // A vector of the 16-byte parts `part(0)`, `part(1)` and so on.
@@ -64,7 +63,7 @@ template <template <class> class Record, class T, class RecordAt>
 BOXOPS_INLINE Record<Vec<T>> gather(RecordAt record_at) {
   static_assert(sizeof(Record<T>) % 16 == 0);
   constexpr int kPart = 16 / sizeof(T);
-  Record<Vec<T>> lanes;
+  Vec<T> fields[sizeof(Record<T>) / sizeof(T)];
   BOXOPS_UNROLL
   for (size_t first = 0; first < sizeof(Record<T>) / sizeof(T); first += kPart) {
     const auto row = [&](int i) BOXOPS_LAMBDA {
@@ -73,21 +72,20 @@ BOXOPS_INLINE Record<Vec<T>> gather(RecordAt record_at) {
         return load_at<Vec<float, 4>>(&record, first * sizeof(T));
       });
     };
-    const auto put = [&](int f, Vec<T> field) BOXOPS_LAMBDA {
-      store(reinterpret_cast<char*>(&lanes) + (first + f) * kVectorBytes, field);
-    };
     const Vec<T> r0 = row(0), r1 = row(1);
     const Vec<T> low01 = interleaved<1, 0>(r0, r1), high01 = interleaved<1, 1>(r0, r1);
     if constexpr (kPart == 2) {
-      put(0, low01), put(1, high01);
+      fields[first] = low01, fields[first + 1] = high01;
     } else {
       const Vec<T> r2 = row(2), r3 = row(3);
       const Vec<T> low23 = interleaved<1, 0>(r2, r3), high23 = interleaved<1, 1>(r2, r3);
-      put(0, interleaved<2, 0>(low01, low23)), put(1, interleaved<2, 1>(low01, low23));
-      put(2, interleaved<2, 0>(high01, high23)), put(3, interleaved<2, 1>(high01, high23));
+      fields[first] = interleaved<2, 0>(low01, low23);
+      fields[first + 1] = interleaved<2, 1>(low01, low23);
+      fields[first + 2] = interleaved<2, 0>(high01, high23);
+      fields[first + 3] = interleaved<2, 1>(high01, high23);
     }
   }
-  return lanes;
+  return from_fields<Record<Vec<T>>>([&](int f) BOXOPS_LAMBDA { return fields[f]; });
 }
 
 // The records from `first` on, one in each lane. Lanes past `count` repeat the last.

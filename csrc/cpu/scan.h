@@ -42,17 +42,19 @@ class Scan {
   using Level = typename Levels<Score>::Level;
   using V = Vec<Level>;
   static constexpr int kStep = kLanes<Level>;
+  static constexpr int64_t kStreams = 4, kStreamRows = 256;
 
   enum class Path { as_one_line, along_classes, along_boxes };
 
   static Path path_for(const MulticlassProblem& problem) {
     const MulticlassProblem::Strides strides = problem.score_strides;
     const int64_t classes = problem.classes;
-    if (classes > 1 && classes < 64 && strides.label == 1 && strides.box == classes) {
+    if (classes > 1 && classes < 32 && strides.label == 1 && strides.box == classes) {
       return Path::as_one_line;
     }
-    return classes < 4 || (strides.label != 1 && strides.box < strides.label) ? Path::along_boxes
-                                                                              : Path::along_classes;
+    return classes < kStep || (strides.label != 1 && strides.box < strides.label)
+               ? Path::along_boxes
+               : Path::along_classes;
   }
 
   // For short rows that follow each other without a gap.
@@ -75,30 +77,62 @@ class Scan {
   }
 
   void along_classes(int64_t begin, int64_t end) {
-    const int64_t stride = strides_.label, classes = classes_;
-    for (int64_t box = begin; box < end; ++box) {
-      const Score* row = scores_ + box * strides_.box;
-      const V top = Levels<Score>::top_of(row, stride, classes, floor_);
-      if (!bits(top > floor_)) continue;
-      if (multi_label_) {
-        offer_all(row, stride, classes, box * classes, 1);
-        continue;
+    for (int64_t part; begin < end; begin += part * kStreams) {
+      part = lesser(kStreamRows, divide_up(end - begin, kStreams));
+      alignas(64) uint8_t wanted[kStreams * kStreamRows];
+      const int64_t count = lesser(part * kStreams, end - begin);
+      sift_rows(begin, count, part, wanted);
+      for (int64_t first = 0; first < count; first += kVectorBytes) {
+        uint64_t rows = bits(load<Vec<uint8_t>>(wanted + first) != 0) & low_bits(count - first);
+        for (; rows; rows &= rows - 1) offer_row(begin + first + lowest_bit(rows));
       }
-      const Level level = greatest(top);
-      for (int64_t first = 0;; first += kStep) {
-        if (const uint64_t equal =
-                bits(Levels<Score>::read(row, stride, first, classes) == level)) {
-          const int64_t label = first + lowest_bit(equal);
-          offer(row[label * stride], box * classes + label);
-          break;
-        }
+    }
+  }
+
+  // Marks the rows that may have a score above the floor. It reads `kStreams` parts at once, which
+  // memory serves faster. A stride that divides the vector leaves out some lanes.
+  void sift_rows(int64_t begin, int64_t count, int64_t part, uint8_t* __restrict wanted) const {
+    const int64_t stride = strides_.label, span = (classes_ - 1) * stride + 1;
+    memset(wanted, 1, kStreams * kStreamRows);
+    if (span < kStep || kStep % stride != 0 || !Levels<Score>::bits_suffice(floor_)) return;
+    const uint64_t lanes = low_bits(kStep) / low_bits(stride), last_lanes = lanes << (stride - 1);
+    const V floor = splat(floor_);
+    for (int64_t i = 0; i < part; ++i) {
+      const Score* row[kStreams];
+      V top[kStreams];
+      for (int s = 0; s < kStreams; ++s) {
+        row[s] = scores_ + (begin + lesser(s * part + i, count - 1)) * strides_.box, top[s] = floor;
+      }
+#pragma GCC unroll 2
+      for (int64_t first = 0; first + kStep < span; first += kStep) {
+        for (int s = 0; s < kStreams; ++s) top[s] = greater(load<V>(row[s] + first), top[s]);
+      }
+      for (int s = 0; s < kStreams; ++s) {
+        const uint64_t last = bits(load<V>(row[s] + span - kStep) > floor) & last_lanes;
+        wanted[s * part + i] = (bits(top[s] > floor) & lanes) | last ? 1 : 0;
+      }
+    }
+  }
+
+  BOXOPS_INLINE void offer_row(int64_t box) {
+    const int64_t stride = strides_.label, classes = classes_;
+    const Score* row = scores_ + box * strides_.box;
+    V top = splat(floor_);
+    each_vector(stride, classes, [&](int64_t, auto fetch) { top = greater(fetch(row), top); });
+    if (!bits(top > floor_)) return;
+    if (multi_label_) return offer_all(row, stride, classes, box * classes, 1);
+    const Level level = greatest(top);
+    for (int64_t first = 0;; first += kStep) {
+      if (const uint64_t equal = bits(Levels<Score>::read(row, stride, first, classes) == level)) {
+        const int64_t label = first + lowest_bit(equal);
+        return offer(row[label * stride], box * classes + label);
       }
     }
   }
 
   // The best score of each box, a few classes at a time. Only a candidate needs its class.
   void best_along_boxes(int64_t begin, int64_t end) {
-    using Labels = decltype(V{} > V{});
+    using Labels = MaskOf<V>;
     constexpr int kGroup = 4;
     const Score* scores = scores_ + begin * strides_.box;
     const int64_t count = end - begin, vectors = divide_up(count, kStep);
@@ -157,9 +191,10 @@ class Scan {
         above |= bits(fetch(line + begin * stride) > floor) << first;
       };
       if (stride == 1 && begin + 64 <= count) {
-        if (found * 256 <= begin &&
-            !bits(Levels<Score>::top_of(line + begin, 1, 64, floor_) > floor)) {
-          continue;  // while hits are rare
+        if (found * 256 <= begin) {  // while hits are rare
+          V top = floor;
+          each_vector(1, 64, [&](int64_t, auto fetch) { top = greater(fetch(line + begin), top); });
+          if (!bits(top > floor)) continue;
         }
         each_vector(1, 64, add);
       } else {

@@ -81,6 +81,10 @@ BOXOPS_INLINE Lane<V> least(V vector) {
 template <class T>
 using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
+// What comparing two `V`s gives: an integer in each lane, -1 for true.
+template <class V>
+using MaskOf = decltype(std::declval<V>() > V{});
+
 // Bit i is set where lane i of a comparison's result is true.
 template <class Mask>
 BOXOPS_INLINE uint64_t bits(Mask mask) {
@@ -117,6 +121,16 @@ BOXOPS_INLINE int bit_width(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0
 
 BOXOPS_INLINE int lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 
+BOXOPS_INLINE int count_bits(uint64_t word) {
+#if defined(__SSE2__) && !defined(__POPCNT__)  // where the builtin calls a library
+  word -= word >> 1 & 0x5555555555555555;
+  word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+  return int(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+#else
+  return __builtin_popcountll(word);
+#endif
+}
+
 // The lowest `count` bits, for a count from 0 to 64.
 BOXOPS_INLINE uint64_t low_bits(int64_t count) {
   return count >= 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
@@ -127,7 +141,7 @@ constexpr int kListSlack = 4;
 // Writes `first + i` for each bit i of `word`, and returns how many. It writes `kListSlack` at a
 // time, wanted or not, which costs less than guessing how many there are.
 BOXOPS_INLINE int list_bits(uint64_t word, uint32_t first, uint32_t* out) {
-  const int count = __builtin_popcountll(word);
+  const int count = count_bits(word);
   do {
     for (int i = 0; i < kListSlack; ++i, word &= word - 1) {
       *out++ = first + lowest_bit(word | kTopBit<uint64_t>);

@@ -39,14 +39,14 @@ class SoftSuppressor {
     for (; kept < problem_.nms.max_output; ++kept) {
       const Best best = best_of(bests_, divide_up(blocks_, kStep));
       if (best.score == kGone) break;
-      problem_.kept[kept] = best.index;
+      const int64_t index = problem_.kept[kept] = int64_t(best.index);
 
-      const uint32_t slot = slot_of_[best.index], home = slot / (block_vectors_ * kStep);
+      const uint32_t slot = slot_of_[index], home = slot / (block_vectors_ * kStep);
       // Not `best.score`, which may be another box's zero of the other sign.
       problem_.scores.set(kept, T(entries_[slot / kStep].score[slot % kStep]));
       entries_[slot / kStep].score[slot % kStep] = kGone;
       const auto box = splat_lane<T>(boxes_[slot / kStep], slot % kStep);
-      const Integer group = groups_[slot / kStep][slot % kStep];
+      const int64_t group = int64_t(groups_[slot / kStep][slot % kStep]);
       const int64_t first = starts_[group] / (block_vectors_ * kStep * kStep);
       const int64_t last = (starts_[group + 1] - 1) / (block_vectors_ * kStep * kStep);
       int64_t blocks = 0;
@@ -56,7 +56,7 @@ class SoftSuppressor {
         blocks += list_bits(bits(touches(box.box, bounds_[b]) & live) | at_home,
                             uint32_t(b * kStep), touched + blocks);
       }
-      decay(box, group, touched, blocks, affected);
+      decay(box, Integer(group), touched, blocks, affected);
       for (int64_t i = 0; i < blocks; ++i) update_best(touched[i]);
     }
     return kept;
@@ -64,7 +64,8 @@ class SoftSuppressor {
 
  private:
   using V = Vec<T>;
-  using Integer = IntegerLike<T>;
+  // A double holds any index, and SSE2 cannot compare 64-bit integers.
+  using Integer = std::conditional_t<sizeof(T) == 4, int32_t, double>;
   static constexpr int kStep = kLanes<T>;
   static constexpr T kGone = -kInfinity;
 
@@ -156,7 +157,7 @@ class SoftSuppressor {
       bounds_[b] = no_bounds<V>();
       bests_[b] = {splat(kGone), Vec<Integer>{}};
     }
-    Integer group = 0;
+    int32_t group = 0;
     for (int64_t block = 0; block < blocks_; ++block) {
       Box<V> bounds = no_bounds<V>();
       for (int64_t v = block * block_vectors_; v < (block + 1) * block_vectors_; ++v) {

@@ -10,6 +10,8 @@ namespace boxops::cpu::tuning {
 constexpr int64_t kTileBoxes = 512;
 constexpr int64_t kParallelPairs = 40'000;
 constexpr int64_t kPairsPerBox = 8;
+// Below this many columns, vectors run along the rows.
+constexpr int64_t kFewColumns = 8;
 
 // Sorting: up to this many items are ranked by counting, and a radix digit has at most these bits.
 constexpr int64_t kCountingSortItems = 112;
