@@ -88,7 +88,7 @@ def _summary(error: BaseException) -> str:
 
 
 def _is_right(case: Case, arguments: Arguments, result: Any) -> bool:
-    if arguments[0].is_cpu:
+    if not any(isinstance(value, Tensor) and value.is_cuda for value in arguments):
         return case.operation.is_right(result, *case.as_plain(*arguments))
     on_cpu = [value.cpu() if isinstance(value, Tensor) else value for value in arguments]
     return identical(result, case.function()(*on_cpu))

@@ -94,7 +94,6 @@ def _soft_nms(boxes: Tensor, scores: Tensor, *options: object) -> tuple[Tensor, 
     return kept, scores.new_empty(kept.shape, dtype=_result_type(scores))
 
 
-@register_fake("boxops::multiclass_nms")
 def _multiclass_nms(
     boxes: Tensor,
     scores: Tensor,
@@ -120,3 +119,7 @@ def _multiclass_nms(
         boxes.new_empty(slots, dtype=torch.int64),
         boxes.new_empty(slots[0], dtype=torch.int64),
     )
+
+
+register_fake("boxops::multiclass_nms", _multiclass_nms)
+register_fake("boxops::multiclass_nms_no_grad", _multiclass_nms)

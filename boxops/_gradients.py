@@ -77,5 +77,12 @@ register_gradient("box_iou", _backward_pairs, _keep_box_iou)
 box_iou_loss = register_gradient("box_iou_loss", _backward_pairs, _keep_loss)
 _backward_op = register_gradient("box_iou_backward", _refuse_second_derivative)
 register_gradient("multiclass_nms", _backward_detections, _keep_detections)
-for _name in ("batched_nms", "box_iou_no_grad", "match_anchors", "nms", "soft_nms"):
+for _name in (
+    "batched_nms",
+    "box_iou_no_grad",
+    "match_anchors",
+    "multiclass_nms_no_grad",
+    "nms",
+    "soft_nms",
+):
     register_no_gradient(_name)

@@ -18,6 +18,7 @@ OPS = (
     "box_iou_no_grad",
     "match_anchors",
     "multiclass_nms",
+    "multiclass_nms_no_grad",
     "nms",
     "soft_nms",
 )

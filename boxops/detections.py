@@ -8,6 +8,8 @@ from torch.utils import _pytree
 
 from boxops._autograd import is_plain_call
 
+_multiclass_nms_no_grad = torch.ops.boxops.multiclass_nms_no_grad.default
+
 
 class Detections(NamedTuple):
     """K slots an image, best first. Unused slots hold 0 in boxes and scores, -1 in the rest."""
@@ -64,8 +66,7 @@ def multiclass_nms(
     )
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
         if is_plain_call(boxes, scores):
-            with torch._C._AutoDispatchBelowAutograd():  # spares the Python autograd wrapper
-                return Detections(*torch.ops.boxops.multiclass_nms.default(*arguments))
+            return Detections._make(_multiclass_nms_no_grad(*arguments))
     return Detections(*torch.ops.boxops.multiclass_nms(*arguments))
 
 

@@ -24,14 +24,6 @@ class _Plain(Tensor):
     """For a subclass boxops computes in plain PyTorch, and not with its kernels."""
 
 
-class _Grid(tuple[int, int]):
-    is_cpu = True  # the benchmark asks this of a call's first argument
-
-
-class _Found(boxops.Detections):
-    is_cpu = True
-
-
 def _difference(ours: Tensor, theirs: Any) -> float:
     """The share of numbers that are further apart than the roundings of our type explain."""
     theirs = torch.as_tensor(theirs, device=ours.device)
@@ -50,7 +42,7 @@ def _checked_plainly(function: Callable[..., Tensor]) -> Operation:
 
 
 def _grid_is_right(
-    result: Tensor, grid: _Grid, stride: int, sizes: Any, ratios: Any, dtype: torch.dtype
+    result: Tensor, grid: tuple[int, int], stride: int, sizes: Any, ratios: Any, dtype: torch.dtype
 ) -> bool:
     axes = *(torch.arange(0.0, cells * stride, stride) for cells in grid), ratios, sizes
     y, x, ratio, size = torch.cartesian_prod(*map(torch.as_tensor, axes)).T
@@ -87,14 +79,14 @@ def _to_decode(count: int) -> Arguments:
 
 def _grid(count: int) -> Arguments:
     side = max(1, round(math.sqrt(count / (len(SIZES) * len(RATIOS)))))
-    return _Grid((side, side)), 8, SIZES, RATIOS, torch.float32
+    return (side, side), 8, SIZES, RATIOS, torch.float32
 
 
 def _detections(count: int) -> Arguments:
     """A batch with about `count` slots."""
     boxes, scores, _ = scene(max(count, SLOTS) // SLOTS * SLOTS)
     found = boxops.multiclass_nms(boxes.view(-1, SLOTS, 4), scores.view(-1, SLOTS, 1), 0.25, 0.5)
-    return (_Found(*found),)
+    return (found,)
 
 
 _CONVERT = _checked_plainly(boxops.box_convert)

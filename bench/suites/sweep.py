@@ -15,7 +15,7 @@ from bench.peers import multiclass as multiclass_peers
 from bench.peers import nms as nms_peers
 from bench.peers import rotated as rotated_peers
 from bench.peers import training as training_peers
-from bench.suites import crowds, multiclass, nms, training
+from bench.suites import coordinates, crowds, multiclass, nms, training
 from bench.variations import Variation
 
 Family = Callable[[int, Settings], Case]  # the same call on any number of boxes
@@ -187,8 +187,17 @@ def _training() -> Plan:
         yield partial(_match_anchors, truths=truths), [10_000], []
 
 
+def _coordinates() -> Plan:
+    for name in coordinates.NAMES:
+        if name != "unpad":  # which has no peer
+            yield partial(coordinates.case, name), [10, 1_000, 100_000, 1_000_000], []
+    for name in ("box_area", "box_convert cxcywh to xyxy", "encode_boxes", "decode_boxes"):
+        variations = [*KINDS[:-1], vary.INTEGERS[1], *vary.CAPTURED]
+        yield partial(coordinates.case, name), [100_000], variations
+
+
 def cases(settings: Settings) -> Iterator[Case]:
-    for plan in (_suppression, _heads, _pairs, _training):
+    for plan in (_suppression, _heads, _pairs, _training, _coordinates):
         for family, sizes, variations in plan():
             for count in sizes:
                 for steps in [[one] for one in variations] or [[]]:

@@ -45,6 +45,11 @@ struct LaneOf<V, false> {
 template <class V>
 using Lane = typename LaneOf<V>::Type;
 
+template <class T, int kCount>
+struct Numbers {
+  T at[kCount];
+};
+
 // `value` in every lane. Not written with `+`, which would lose the sign of -0 and so cost an
 // addition.
 template <class V>

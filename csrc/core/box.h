@@ -40,11 +40,6 @@ struct BoxView {
   bool packed;  // every box is four adjacent floats on a 16-byte boundary
 };
 
-template <class T, int kCount>
-struct Numbers {
-  T at[kCount];
-};
-
 // The numbers of the box that starts at element `offset`, widened to the compute type `T`.
 template <class T, int kCount>
 BOXOPS_INLINE Numbers<T, kCount> load_numbers(const BoxView& view, int64_t offset) {

@@ -10,11 +10,15 @@ struct Decay {
   double sigma;
   double iou_threshold;
 
-  // The factor for a box that has this IoU with the one just taken: 1 for 0 and for NaN.
-  template <class V>
-  BOXOPS_INLINE V factor(V iou) const {
-    if (!gaussian) return iou > constant<V>(iou_threshold) ? 1 - iou : constant<V>(1);
-    return iou > 0 ? exponential(-(iou * iou) / constant<V>(sigma)) : constant<V>(1);
+  // The factors for boxes that have these IoUs with the one just taken: 1 for 0 and for NaN.
+  template <class V, int kCount>
+  BOXOPS_INLINE Numbers<V, kCount> factors(Numbers<V, kCount> ious) const {
+    if (gaussian) {
+      for (V& iou : ious.at) iou = iou > 0 ? -(iou * iou) / constant<V>(sigma) : V{};
+      return exponentials(ious);
+    }
+    for (V& iou : ious.at) iou = iou > constant<V>(iou_threshold) ? 1 - iou : constant<V>(1);
+    return ious;
   }
 };
 

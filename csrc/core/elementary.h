@@ -21,48 +21,33 @@ struct Rounded {
   }
 };
 
-template <int kN>
-constexpr double kFactorial = kN * kFactorial<kN - 1>;
-
-template <>
-inline constexpr double kFactorial<0> = 1;
-
-// 2^kLevel terms of exp's series from `kFirst` on, but none from `kEnd` on, over r to the power
-// `kFirst`. Adding up halves makes the chain of dependent steps short. `powers[k]` is r to the
-// power 2^k.
-template <int kFirst, int kLevel, int kEnd, class V>
-BOXOPS_INLINE V exponential_terms(const V* powers) {
-  if constexpr (kLevel == 0) {
-    return constant<V>(1 / kFactorial<kFirst>);
-  } else {
-    constexpr int kMiddle = kFirst + (1 << (kLevel - 1));
-    const V low = exponential_terms<kFirst, kLevel - 1, kEnd>(powers);
-    if constexpr (kMiddle < kEnd) {
-      return low + powers[kLevel - 1] * exponential_terms<kMiddle, kLevel - 1, kEnd>(powers);
-    } else {
-      return low;
-    }
-  }
-}
-
-// For x <= 0. Results too small to be normal numbers are 0.
-template <class V>
-BOXOPS_INLINE V exponential(V x) {
+// exp of each `x` <= 0. Results too small to be normal numbers are 0. Each step waits for the last,
+// so several series take turns.
+template <class V, int kCount>
+BOXOPS_INLINE Numbers<V, kCount> exponentials(const Numbers<V, kCount>& x) {
   constexpr bool kFloat = sizeof(Lane<V>) == 4;
-  const V least = constant<V>(kFloat ? -87 : -708);
-  const V clamped = greater(x, least);
-  // x = n ln 2 + r, with ln 2 in two parts so that the first product is exact.
-  const Rounded<V> n(clamped * constant<V>(1.4426950408889634));
-  const V r = (clamped - n.whole * constant<V>(0.693359375)) -
-              n.whole * constant<V>(-2.1219444005469058e-4);
-  const V r2 = r * r, r4 = r2 * r2, powers[] = {r, r2, r4, r4 * r4};
-  const V sum = 1 + r * exponential_terms<1, 4, kFloat ? 8 : 14>(powers);
-
   using Integer = std::conditional_t<kFloat, int32_t, int64_t>;
-  using Bits = std::conditional_t<kIsScalar<V>, Integer, decltype(x < x)>;
-  const Bits exponent =
-      (same_bits<Bits>(n.shifted) + (kFloat ? 127 : 1023)) & (kFloat ? 255 : 2047);
-  return x < least ? V{} : sum * same_bits<V>(exponent << (kFloat ? 23 : 52));
+  using Bits = std::conditional_t<kIsScalar<V>, Integer, decltype(x.at[0] < 0)>;
+  const V least = constant<V>(kFloat ? -87 : -708);
+  Numbers<V, kCount> r, sum, scale;
+  BOXOPS_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const V clamped = greater(x.at[i], least);
+    // x = n ln 2 + r, with ln 2 in two parts so that the first product is exact.
+    const Rounded<V> n(clamped * constant<V>(1.4426950408889634));
+    r.at[i] = (clamped - n.whole * constant<V>(0.693359375)) -
+              n.whole * constant<V>(-2.1219444005469058e-4);
+    const Bits exponent =
+        (same_bits<Bits>(n.shifted) + (kFloat ? 127 : 1023)) & (kFloat ? 255 : 2047);
+    scale.at[i] = x.at[i] < least ? V{} : same_bits<V>(exponent << (kFloat ? 23 : 52));
+    sum.at[i] = constant<V>(1);
+  }
+  BOXOPS_UNROLL
+  for (int k = kFloat ? 7 : 13; k > 0; --k) {
+    for (int i = 0; i < kCount; ++i) sum.at[i] = 1 + sum.at[i] * (r.at[i] * constant<V>(1.0 / k));
+  }
+  for (int i = 0; i < kCount; ++i) sum.at[i] *= scale.at[i];
+  return sum;
 }
 
 // atan(a / b); 0 if both are 0.

@@ -51,7 +51,7 @@ int64_t detect(const MulticlassProblem& problem, int64_t image, const uint32_t* 
   NmsProblem ranked{};
   ranked.formula = problem.formula;
   ranked.boxes = {{boxes, kDtypeOf<T>}, 4, 1, Format::xyxy, false};
-  if (!problem.class_agnostic) ranked.labels = {{labels, Dtype::u32}, 1};
+  if (!problem.class_agnostic && classes > 1) ranked.labels = {{labels, Dtype::u32}, 1};
   ranked.max_output = problem.max_output;
   ranked.iou_threshold = problem.iou_threshold;
   const int64_t kept = suppress_ranked(ranked, order, count, threads);

@@ -95,16 +95,20 @@ class SoftSuppressor {
         count += bits(affects(v)) != 0;
       }
     }
-    constexpr int64_t kRun = 32;
+    constexpr int kTogether = 4, kRun = 8 * kTogether;
     for (; count > 0; count -= kRun, affected += kRun) {
-      const int64_t size = lesser(count, kRun);
-      V ious[kRun];
+      const int64_t size = lesser<int64_t>(count, kRun);
+      V factors[kRun + kTogether];  // first the IoUs
       for (int64_t i = 0; i < size; ++i) {
         const uint32_t v = affected[i];
-        ious[i] = affects(v) ? Metric::value(box, boxes_[v], Epsilons<V>{}) : V{};
+        factors[i] = affects(v) ? Metric::value(box, boxes_[v], Epsilons<V>{}) : V{};
+      }
+      store(factors + size, Numbers<V, kTogether>{});
+      for (int64_t i = 0; i < size; i += kTogether) {
+        store(factors + i, decay.factors(load<Numbers<V, kTogether>>(factors + i)));
       }
       for (int64_t i = 0; i < size; ++i) {
-        const V score = entries_[affected[i]].score * decay.factor(ious[i]);
+        const V score = entries_[affected[i]].score * factors[i];
         entries_[affected[i]].score = score > floor ? score : splat(kGone);
       }
     }

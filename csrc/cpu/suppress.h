@@ -36,7 +36,8 @@ class Suppressor {
       shapes_ += size, ids_ += size, count_ -= size;
       if (count_ == 0 || kept_ >= max_output_) break;
       if constexpr (!Metric::kCostly) {
-        if (count_ <= tuning::kSweepBoxes || (sweeps_pay && kept <= tuning::kSweepKept)) {
+        if (count_ * kept <= tuning::kSweepTests * kStep ||
+            (sweeps_pay && kept <= tuning::kSweepKept)) {
           const int64_t before = count_;
           sweep(kept);
           sweeps_pay = (before - count_) * tuning::kSweepYield >= before * kept;

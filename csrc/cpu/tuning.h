@@ -17,11 +17,11 @@ constexpr int64_t kFewColumns = 8;
 constexpr int64_t kCountingSortItems = 112;
 constexpr int kDigitBits = 11;
 
-// Suppression: the candidates settled at a time (16 or 32), and the survivors up to which testing
-// them all beats building an index. With more, that still pays while a batch keeps at most
+// Suppression: the candidates settled at a time (16 or 32), and the vector tests of a sweep up to
+// which it beats building an index. With more, it still pays while a batch keeps at most
 // `kSweepKept` boxes that each remove one in `kSweepYield`.
 constexpr int kBatch = 32;
-constexpr int64_t kSweepBoxes = 256;
+constexpr int64_t kSweepTests = 640;
 constexpr int kSweepKept = 12;
 constexpr int kSweepYield = 30;
 

@@ -49,8 +49,8 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
     T score = i < nms.count ? scores[i] : floor;
     if (kept > 0 && score > floor && touches(taken.box, box) &&
         (!labelled || load_label(nms.labels, i) == taken_label)) {
-      scores[i] = score *=
-          problem.decay.factor(Metric::value(taken, Metric::measure(box), Epsilons<T>{}));
+      const T iou = Metric::value(taken, Metric::measure(box), Epsilons<T>{});
+      scores[i] = score *= problem.decay.factors(Numbers<T, 1>{iou}).at[0];
     }
     return least_of_lanes(
         score > floor ? Best{uint32_t(i), score_key(score)} : last_item<KeyOf<T>>(), kWarp);

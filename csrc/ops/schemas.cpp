@@ -5,12 +5,15 @@ namespace boxops::ops {
 
 // Saved models hold these schemas: a released one only gains trailing arguments with defaults.
 void define_schemas(Library& library) {
-  const std::string box_iou =
+  // The twin is the same kernel without the autograd layer, which takes longer than a small call.
+  const auto define_with_twin = [&](const std::string& name, const char* signature) {
+    library.def((name + signature).c_str());
+    library.def((name + "_no_grad" + signature).c_str());
+  };
+  define_with_twin(
+      "box_iou",
       "(Tensor boxes1, Tensor boxes2, str fmt='xyxy', str metric='iou', bool aligned=False, "
-      "float eps=1e-07) -> Tensor";
-  library.def(("box_iou" + box_iou).c_str());
-  // The same kernel without the autograd layer, which takes longer than a small matrix does.
-  library.def(("box_iou_no_grad" + box_iou).c_str());
+      "float eps=1e-07) -> Tensor");
   library.def("box_iou_loss(Tensor boxes1, Tensor boxes2, str metric, float eps=1e-07) -> Tensor");
   library.def(
       "box_iou_backward(Tensor gradient, Tensor boxes1, Tensor boxes2, str fmt, str metric, "
@@ -28,8 +31,9 @@ void define_schemas(Library& library) {
       "soft_nms(Tensor boxes, Tensor scores, float iou_threshold=0.3, float sigma=0.5, "
       "float score_threshold=0.001, str method='gaussian', Tensor? idxs=None, "
       "int? max_output=None) -> (Tensor, Tensor)");
-  library.def(
-      "multiclass_nms(Tensor boxes, Tensor scores, float score_threshold, float iou_threshold, "
+  define_with_twin(
+      "multiclass_nms",
+      "(Tensor boxes, Tensor scores, float score_threshold, float iou_threshold, "
       "int max_output=300, bool multi_label=False, bool class_agnostic=False, "
       "int? max_candidates=None, str fmt='xyxy') "
       "-> (Tensor boxes, Tensor scores, Tensor labels, Tensor indices, Tensor counts)");
@@ -45,6 +49,7 @@ void register_kernels(Library& library) {
   library.impl("batched_nms", TORCH_BOX(&batched_nms));
   library.impl("soft_nms", TORCH_BOX(&soft_nms));
   library.impl("multiclass_nms", TORCH_BOX(&multiclass_nms));
+  library.impl("multiclass_nms_no_grad", TORCH_BOX(&multiclass_nms));
 }
 
 }  // namespace boxops::ops
