@@ -105,3 +105,28 @@ def test_autocast_changes_nothing(backend):
     with torch.autocast(backend.device, dtype=torch.float16):
         backend.check("box_iou", boxes, boxes)
         backend.check("nms", boxes, make.scores(make.seeded(7), 40), 0.5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
+@pytest.mark.parametrize("metric", ["iou", "iof", "giou"])
+def test_a_few_boxes_against_a_grid_that_they_mostly_miss(backend, metric, dtype):
+    corners = 8.0 * torch.cartesian_prod(torch.arange(50), torch.arange(40))
+    grid = torch.cat((corners, corners + 8), 1).to(dtype)
+    grid[700, 3], grid[1300], grid[1900, 2] = torch.nan, grid[0].flip(0), torch.inf
+    few = [
+        [3, 3, 20, 20],
+        [104, 0, 112, 9],
+        [9, 9, 0, 0],
+        [-9, -9, 0, 0],
+        [900, 900, 910, torch.nan],
+    ]
+    few = torch.tensor(few, dtype=dtype)
+    backend.check("box_iou", few, grid, metric=metric)
+    backend.check("box_iou", grid, few, metric=metric)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_every_half_precision_number_is_read_as_its_float(backend, dtype):
+    boxes = torch.zeros(2**16, 4, dtype=dtype)
+    boxes[:, 2], boxes[:, 3] = torch.arange(-(2**15), 2**15).short().view(dtype), 1
+    backend.check("box_iou", boxes, torch.tensor([[-1.0, 0, 1, 1]]), metric="giou")

@@ -132,3 +132,27 @@ def test_views(backend, classes, mode):
         (boxes, scores[..., :1].expand_as(scores)),
     ):
         backend.check("multiclass_nms", *pair, 0.8, 0.5, 12, **mode)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("dtype", make.FLOATS, ids=str)
+def test_scores_between_those_of_a_view_are_not_seen(backend, dtype, multi_label):
+    boxes = make.boxes(make.seeded(11), 1, 70, layout="disjoint")
+    for stride, classes in itertools.product((1, 2, 4, 8, 16, 32), (33, 70)):
+        scores = torch.full((1, 70, classes * stride + 3), 9, dtype=dtype)
+        view = scores[..., 1 : 1 + classes * stride : stride]
+        view.copy_(torch.eye(70, classes) - 0.25)
+        for threshold in (0.5, -0.125):
+            found = backend.check("multiclass_nms", boxes, view, threshold, 0.5, 70, multi_label)
+            assert found[-1].item() == classes
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_every_half_precision_number_is_compared_as_its_float(backend, dtype):
+    scores = torch.arange(-(2**15), 2**15).short().view(dtype).view(1, -1, 64)
+    boxes = torch.zeros(1, scores.shape[1], 4)
+    for threshold in (-math.inf, -1.0, -1e-9, 0.0, 6e-8, 0.1, 65504.0):
+        expected = (scores.float() > threshold).any(2).sum()
+        for view in (scores, make.VIEWS["transposed"](scores)):
+            assert backend.run("multiclass_nms", boxes, view, threshold, 1.0, 1024)[-1] == expected
+    check(backend, boxes, scores, -math.inf, 1.0, 1024)
