@@ -28,7 +28,8 @@ add_library(boxops_flags INTERFACE)
 target_include_directories(boxops_flags INTERFACE csrc)
 target_compile_options(
   boxops_flags INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wno-psabi;-Wno-missing-braces>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-Wno-missing-braces>"
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${BOXOPS_WERROR}>>:-Werror>")
 if(BOXOPS_SANITIZE)
@@ -48,7 +49,7 @@ add_library(boxops_runtime OBJECT csrc/cpu/scratch.cpp)
 target_link_libraries(boxops_runtime PUBLIC boxops_flags OpenMP::OpenMP_CXX)
 
 # The ops library: the schemas and the CPU back end. It needs no Python.
-add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/coordinates.cpp csrc/ops/cpu_backend.cpp)
+add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/cpu_backend.cpp)
 target_link_libraries(boxops PRIVATE boxops_ops boxops_runtime)
 install(TARGETS boxops LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
@@ -58,7 +59,6 @@ function(boxops_simd_target name)
     boxops_${name} OBJECT
     csrc/cpu/box_iou.cpp
     csrc/cpu/box_iou_backward.cpp
-    csrc/cpu/coordinates.cpp
     csrc/cpu/groups.cpp
     csrc/cpu/index.cpp
     csrc/cpu/kernels.cpp
@@ -77,9 +77,6 @@ endfunction()
 boxops_simd_target(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
-  # Sorting coordinates across the halves of a wider vector costs more than it gains.
-  set_source_files_properties(csrc/cpu/coordinates.cpp
-                              PROPERTIES COMPILE_OPTIONS -mprefer-vector-width=128)
   # GCC would copy a struct of vectors in halves, and reading one back whole then stalls.
   boxops_simd_target(avx2 ${avx2_flags} "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=256;-mstore-max=256>")
   boxops_simd_target(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
@@ -102,17 +99,13 @@ if(BOXOPS_PYTHON)
     _evaluation MODULE WITH_SOABI
     csrc/evaluation/evaluate.cpp
     csrc/evaluation/match.cpp
-    csrc/evaluation/optimum.cpp
     csrc/python/evaluation.cpp
     csrc/python/matching.cpp
-    csrc/python/rows.cpp
     csrc/python/scoring.cpp
     csrc/python/suppression.cpp)
   target_link_libraries(_evaluation PRIVATE boxops_baseline boxops_runtime)
   target_compile_definitions(_evaluation PRIVATE BOXOPS_TARGET=baseline)
   set_target_properties(_evaluation PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
-  include(cmake/yyjson.cmake)
-  boxops_add_yyjson(_evaluation)
   # pybind11 is most of the work of compiling each binding, so they are compiled as one.
   get_target_property(bindings _evaluation SOURCES)
   list(FILTER bindings INCLUDE REGEX "csrc/python/")

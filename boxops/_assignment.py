@@ -1,4 +1,4 @@
-"""Chooses among pairings with the same largest total IoU: as SciPy's solvers do."""
+"""The one-to-one pairing with the largest total IoU, through SciPy's solvers."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,8 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csgraph
 
+from boxops import _evaluation
+
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, IoUs
 
 _SMALL_ENTRIES = 1 << 16  # a matrix that is solved faster than it is split
@@ -14,54 +16,54 @@ _BUNDLE_BOXES = 256  # small groups are solved together, up to about this size
 _DENSE_SHARE = 0.05  # of pairs that overlap, from which the dense solver is the faster
 
 
-def break_ties(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    ious: np.ndarray,
-    width: int,
-    tied: np.ndarray,
+def assign(
     boxes: np.ndarray,
-    scores: np.ndarray,
+    truths: np.ndarray,
+    scores: np.ndarray | None,
+    iou_threshold: float = 0,
+    narrow: bool = False,
 ) -> Pairs:
-    """Pairs the `tied` rows of a CSR matrix of IoUs anew, and all that are connected with them.
+    """The pairs, by box. Of identical boxes, the one with the higher score gets the better truth.
 
-    A row that gets no column has the IoU 0. Of rows with identical `boxes`, the one with the higher
-    score gets the better column.
+    Both sides are float32, or both float64. `narrow` rounds each IoU to float32.
     """
-    ranking = np.argsort(-scores, kind="stable")
-    ranks, shape = np.argsort(ranking), (len(scores), width)
-    if len(scores) * width <= _SMALL_ENTRIES:
-        matrix = np.zeros(shape)
-        matrix[np.repeat(ranks, np.diff(starts)), columns] = ious
-        solutions = [(np.arange(len(scores)), _solve_dense(matrix))]
+    height, width = len(boxes), len(truths)
+    ranking = np.arange(height) if scores is None else np.argsort(-scores, kind="stable")
+    boxes = boxes.take(ranking, 0)
+    starts, columns, ious = _evaluation.list_overlaps(boxes, truths, iou_threshold, narrow)
+    if height * width <= _SMALL_ENTRIES:
+        matrix = np.zeros((height, width))
+        matrix[np.arange(height).repeat(starts[1:] - starts[:-1]), columns] = ious
+        solutions = [_solve_dense(matrix)]
     else:
         starts = starts.astype(np.int32 if len(ious) < 2**31 else np.int64)
-        ranked = sparse.csr_array((ious, columns, starts), shape)[ranking]
-        ranked.sort_indices()
-        solutions = list(_solve_groups(ranked, ranks[tied]))
+        solutions = list(_solve_groups(sparse.csr_array((ious, columns, starts), (height, width))))
 
-    chosen, values = np.zeros(len(scores), np.int64), np.zeros(len(scores))
-    for rows, (paired, their_columns, their_ious) in solutions:
-        chosen[rows[paired]], values[rows[paired]] = their_columns, their_ious
-    rows = np.concatenate([rows for rows, _ in solutions])
-    keys = boxes.reshape(-1, 4)[ranking[rows]].T
-    givers = rows[np.lexsort((-values[rows], *keys))]
-    return ranking[rows[np.lexsort(keys)]], chosen[givers], values[givers]
+    chosen, values = np.zeros(height, np.int64), np.zeros(height)
+    for rows, their_columns, their_ious in solutions:
+        chosen[rows], values[rows] = their_columns, their_ious
+    rows = np.flatnonzero(starts[1:] > starts[:-1])
+    keys = boxes.take(rows, 0).T
+    takers, givers = ranking[rows[np.lexsort(keys)]], rows[np.lexsort((-values[rows], *keys))]
+    paired = np.flatnonzero(values[givers])
+    paired = paired[takers[paired].argsort()]
+    return takers[paired], chosen[givers[paired]], values[givers[paired]]
 
 
-def _solve_groups(ious: sparse.csr_array, tied: np.ndarray) -> Iterator[tuple[np.ndarray, Pairs]]:
-    """Solves the connected groups that have a tied row. The pairs' rows index those beside them."""
+def _solve_groups(ious: sparse.csr_array) -> Iterator[Pairs]:
+    """Solves the connected groups of overlapping boxes, which cannot affect each other."""
     height, width = ious.shape
     starts = np.pad(ious.indptr, (0, width), "edge")
     graph = sparse.csr_array((ious.data, ious.indices + height, starts), (height + width,) * 2)
     _, groups = csgraph.connected_components(graph, directed=False)
     bundles = (np.cumsum(np.bincount(groups)) // _BUNDLE_BOXES)[groups]
-    order = np.flatnonzero(np.isin(bundles, bundles[tied]))
-    order = order[np.argsort(bundles[order], kind="stable")]
+    order = np.argsort(bundles, kind="stable")
     places = np.empty(width, ious.indices.dtype)  # of each column, in its bundle
     for members in np.split(order, np.flatnonzero(np.diff(bundles[order])) + 1):
         rows, columns = members[members < height], members[members >= height] - height
         places[columns] = np.arange(len(columns))
+        if len(rows) == 0 or len(columns) == 0:
+            continue
         own = ious[rows]
         part = sparse.csr_array(
             (own.data, places[own.indices], own.indptr), (len(rows), len(columns))
@@ -69,7 +71,7 @@ def _solve_groups(ious: sparse.csr_array, tied: np.ndarray) -> Iterator[tuple[np
         entries = len(rows) * len(columns)
         dense = entries <= _SMALL_ENTRIES or part.nnz >= _DENSE_SHARE * entries
         i, j, values = _solve_dense(part.toarray()) if dense else _solve_sparse(part)
-        yield rows, (i, columns[j], values)
+        yield rows[i], columns[j], values
 
 
 def _solve_dense(ious: np.ndarray) -> Pairs:
@@ -79,6 +81,7 @@ def _solve_dense(ious: np.ndarray) -> Pairs:
 
 def _solve_sparse(ious: sparse.csr_array) -> Pairs:
     """This solver must pair every row, so each gets a column of its own that stands for none."""
+    ious.sort_indices()
     costs = sparse.csr_array((2 - ious.data, ious.indices, ious.indptr), ious.shape)  # never 0
     spare = 2 * sparse.eye_array(ious.shape[0])
     rows, columns = csgraph.min_weight_full_bipartite_matching(sparse.hstack([costs, spare], "csr"))

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from boxops._checks import check_boxes, check_same_device, check_tensor
-from boxops._shortcuts import has_shortcut
 
 if TYPE_CHECKING:
     Floats = Sequence[float]
@@ -81,11 +80,6 @@ def anchor_grid(
             "sizes and aspect_ratios must give sides longer than 1 pixel,"
             f" got {sizes} and {aspect_ratios}"
         )
-    like = torch.empty(0, dtype=dtype, device=device)
-    if has_shortcut(like, like):
-        anchors = torch.ops.boxops.try_anchor_grid(like, grid_size, steps, sizes, aspect_ratios)
-        if anchors is not None:
-            return anchors.to(dtype)
     roots = _vector(aspect_ratios, device).sqrt().unsqueeze(1)
     scales = _vector(sizes, device)
     across, down = roots.reciprocal() * scales, roots * scales
@@ -166,10 +160,6 @@ def encode_boxes(boxes: Tensor, anchors: Tensor, weights: Floats = (1.0, 1.0, 1.
     """
     check_boxes("boxes", boxes, 4)
     dtype = _regression_type("boxes", boxes, anchors, weights)
-    if has_shortcut(boxes, anchors):
-        encoded = torch.ops.boxops.try_encode_boxes(boxes, anchors, weights)
-        if encoded is not None:
-            return encoded
     x, y, width, height = _centres_and_sizes(boxes.to(dtype))
     x0, y0, width0, height0 = _centres_and_sizes(anchors.to(dtype))
     deltas = [
@@ -207,10 +197,6 @@ def decode_boxes(
     if not clamp >= 0:
         raise ValueError(f"clamp must be 0 or more, got {clamp}")
     dtype = _regression_type("deltas", deltas, anchors, weights)
-    if has_shortcut(deltas, anchors):
-        decoded = torch.ops.boxops.try_decode_boxes(deltas, anchors, weights, clamp)
-        if decoded is not None:
-            return decoded
     x0, y0, width0, height0 = _centres_and_sizes(anchors.to(dtype))
     columns = deltas.to(dtype).unflatten(-1, (deltas.size(-1) // 4, 4)).unbind(-1)
     dx, dy, dw, dh = [columns[index] / weights[index] for index in range(4)]

@@ -1,11 +1,10 @@
-"""Areas and format conversion: plain, differentiable PyTorch, with shortcuts for the CPU."""
+"""Areas and format conversion, in plain PyTorch: differentiable, on every device."""
 
 import torch
 from torch import Tensor
 
 from boxops._checks import check_boxes
 from boxops._rotated import convert_rotated, signed_area
-from boxops._shortcuts import has_shortcut
 
 ROTATED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
 
@@ -74,10 +73,6 @@ def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
     fit, the result is int64, or failing that float64. Integers in `"xyxyxyxy"` give float32.
     """
     check_boxes("boxes", boxes, _width("fmt", fmt))
-    if has_shortcut(boxes, boxes):
-        areas = torch.ops.boxops.try_box_area(boxes, fmt)
-        if areas is not None:
-            return areas
     if fmt == "xyxyxyxy":
         if boxes.is_floating_point():
             return signed_area(_widened(boxes)).abs()
@@ -104,10 +99,6 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     check_boxes("boxes", boxes, width)
     if in_fmt == out_fmt:
         return boxes.clone()
-    if has_shortcut(boxes, boxes):
-        moved = torch.ops.boxops.try_box_convert(boxes, in_fmt, out_fmt)
-        if moved is not None:
-            return moved.to(boxes.dtype) if boxes.dtype in (torch.half, torch.bfloat16) else moved
     if boxes.is_floating_point():
         return _converted(_widened(boxes), in_fmt, out_fmt).to(boxes.dtype)
     rounded = _converted(boxes.double(), in_fmt, out_fmt)

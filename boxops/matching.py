@@ -1,8 +1,5 @@
 """Pairing detections with truths."""
 
-from functools import cache
-from importlib.util import find_spec
-
 import torch
 from torch import Tensor
 
@@ -35,8 +32,6 @@ def match_boxes(
         int64 `[K, 2]` of (detection, truth), sorted; and each pair's IoU, `[K]`.
     """
     _check(detections, truths, method, iou_threshold, scores)
-    if method == "optimal":
-        _require_scipy()
     # The types that `box_iou` computes in, and returns.
     first, second = detections.dtype, truths.dtype
     if torch.float64 in (first, second):
@@ -48,18 +43,18 @@ def match_boxes(
     wide_scores = scores is not None and scores.dtype != torch.float32
     if scores is not None:
         scores = _packed(scores, torch.float64 if wide_scores else torch.float32)
-    boxes = _packed(detections, dtype)
-    pairs, ious = match(
-        boxes,
-        boxes.shape[0],
-        _packed(truths, dtype),
-        truths.shape[0],
-        scores,
-        wide_scores,
-        method,
-        iou_threshold,
-        lambda k: (boxes.new_empty(k, 2, dtype=torch.int64), boxes.new_empty(k, dtype=result)),
-    )
+    boxes, truths = _packed(detections, dtype), _packed(truths, dtype)
+    if method == "optimal":
+        pairs, ious = _optimal(boxes, truths, scores, iou_threshold, result)
+    else:
+
+        def allocate(count: int) -> tuple[Tensor, Tensor]:
+            return boxes.new_empty(count, 2, dtype=torch.int64), boxes.new_empty(
+                count, dtype=result
+            )
+
+        sides = boxes, boxes.shape[0], truths, truths.shape[0]
+        pairs, ious = match(*sides, scores, wide_scores, method, iou_threshold, allocate)
     if detections.is_cpu:
         return pairs, ious
     return pairs.to(detections.device), ious.to(detections.device)
@@ -70,12 +65,22 @@ def _packed(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return (tensor if ready else tensor.to("cpu", dtype)).contiguous()
 
 
-@cache
-def _require_scipy() -> None:
-    """Only ties need it, but whether a call works must not depend on its boxes."""
-    if not find_spec("scipy"):
-        message = "method 'optimal' needs scipy: run `pip install 'boxops[eval]'`"
-        raise ModuleNotFoundError(message, name="scipy")
+def _optimal(
+    boxes: Tensor, truths: Tensor, scores: Tensor | None, iou_threshold: float, result: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    try:
+        import numpy as np
+
+        from boxops._assignment import assign
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"method 'optimal' needs {error.name}: run `pip install 'boxops[eval]'`",
+            name=error.name,
+        ) from error
+    sides = boxes.numpy(force=True), truths.numpy(force=True)
+    ranks = None if scores is None else scores.numpy(force=True)
+    *pairs, ious = assign(*sides, ranks, iou_threshold, result == torch.float32)
+    return torch.from_numpy(np.column_stack(pairs)), torch.from_numpy(ious).to(result)
 
 
 def _check(

@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import boxops
-from tests import fuzz, harness, test_shortcuts, tour
+from tests import fuzz, harness, tour
 from tests import generators as make
 from tests.backends import BACKENDS, assert_same
 from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
-from tests.evaluation.samples import as_tensors, export, random_coco, write
+from tests.evaluation.samples import as_tensors, random_coco
 from tests.evaluation.test_matching import METHODS, scattered
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
@@ -29,8 +29,6 @@ def large_calls():
 
 def run_kernels():
     assert fuzz.main(["--cases", "150", "--boxes", "700"]) == 0
-    for dtype in test_shortcuts.DTYPES:
-        test_shortcuts.fuzz(dtype, 0)
     with harness.running():
         for op, args, expected in tour.calls_with_answers(128):
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
@@ -52,13 +50,6 @@ def run_evaluator():
             assert 0 <= (evaluator.compute().to_dict()["mAP"] or 0) <= 1
 
 
-def run_readers():
-    truth, results = random_coco(0, images=200)
-    write(Path("truth.json"), truth)
-    for found in write(Path("found.json"), results), export(Path("found"), "xyxy", truth, results):
-        assert boxops.evaluation.evaluate("truth.json", found).mAP > 0
-
-
 def run_matching():
     for count, dtype in product((0, 1, 17, 300), (torch.float32, torch.float64, torch.int32)):
         detections, truths = scattered(300, 90, 0).to(dtype), scattered(count, 90, 1).to(dtype)
@@ -71,7 +62,6 @@ def main():
     """Runs in the sanitized process, and prints the libraries of ours that it has loaded."""
     run_kernels()
     run_evaluator()
-    run_readers()
     run_matching()
     mapped = {
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()

@@ -20,10 +20,6 @@ SIZES, RATIOS = (32.0, 40.0, 50.0), (0.5, 1.0, 2.0)
 SLOTS = 300
 
 
-class _Plain(Tensor):
-    """For a subclass boxops computes in plain PyTorch, and not with its kernels."""
-
-
 def _difference(ours: Tensor, theirs: Any) -> float:
     """The share of numbers that are further apart than the roundings of our type explain."""
     theirs = torch.as_tensor(theirs, device=ours.device)
@@ -34,9 +30,9 @@ def _difference(ours: Tensor, theirs: Any) -> float:
     return 1 - float(near.double().mean())
 
 
-def _checked_plainly(function: Callable[..., Tensor]) -> Operation:
+def _checked_in_float64(function: Callable[..., Tensor]) -> Operation:
     def is_right(result: Tensor, first: Tensor, *rest: Any) -> bool:
-        return _difference(result, function(first.as_subclass(_Plain), *rest)) == 0
+        return _difference(result, function(first.double(), *rest)) <= 1e-4
 
     return Operation(function, is_right, _difference)
 
@@ -89,7 +85,7 @@ def _detections(count: int) -> Arguments:
     return (found,)
 
 
-_CONVERT = _checked_plainly(boxops.box_convert)
+_CONVERT = _checked_in_float64(boxops.box_convert)
 _CONVERSIONS = {
     ("xyxy", "cxcywh"): peers.CONVERT,
     ("cxcywh", "xyxy"): peers.CONVERT,
@@ -99,13 +95,13 @@ _CONVERSIONS = {
     ("xyxyxyxy", "cxcywhr"): peers.ROTATED_CONVERT,
 }
 _ROWS: dict[str, tuple[Operation, Callable[[int], Arguments], Sequence[Peer]]] = {
-    "box_area": (_checked_plainly(boxops.box_area), _boxes, peers.AREA),
+    "box_area": (_checked_in_float64(boxops.box_area), _boxes, peers.AREA),
     **{
         f"box_convert {' to '.join(formats)}": (_CONVERT, partial(_to_convert, *formats), others)
         for formats, others in _CONVERSIONS.items()
     },
-    "encode_boxes": (_checked_plainly(boxops.encode_boxes), _to_encode, peers.ENCODE),
-    "decode_boxes": (_checked_plainly(boxops.decode_boxes), _to_decode, peers.DECODE),
+    "encode_boxes": (_checked_in_float64(boxops.encode_boxes), _to_encode, peers.ENCODE),
+    "decode_boxes": (_checked_in_float64(boxops.decode_boxes), _to_decode, peers.DECODE),
     "anchor_grid": (
         Operation(boxops.anchor_grid, _grid_is_right, _difference),
         _grid,

@@ -4,33 +4,36 @@ from typing import Any
 
 import numpy as np
 
-from boxops import _evaluation
 from boxops.evaluation.dataset import Dataset
+from boxops.evaluation.display import progress
 
 
 def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     """Matches each image optimally, whatever the labels, and sums over the images."""
+    from boxops._assignment import assign  # SciPy is slow to import
+
     truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
-    truths = truths[np.argsort(truths.images, kind="stable")]
-    detections = dataset.detections[np.argsort(dataset.detections.images, kind="stable")]
-    counts = np.column_stack(
-        [np.bincount(side.images, minlength=len(dataset.images)) for side in (detections, truths)]
-    )
-    partners, ious = _evaluation.match_images(
-        detections.xyxy, detections.scores, truths.xyxy, counts
-    )
-    paired = partners >= 0
-    ious, named = ious[paired], detections.labels[paired] == truths.labels[partners[paired]]
+    detections = dataset.detections
+    truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)
+    images = list(zip(detections.rows_by_image(count), truths.rows_by_image(count), strict=True))
+
+    ious: list[float] = []
+    agreements: list[bool] = []
+    for rows, truth_rows in progress(images, "diagnosing"):
+        i, j, their_ious = assign(boxes[rows], truth_boxes[truth_rows], detections.scores[rows])
+        ious += their_ious.tolist()
+        agreements += (detections.labels[rows[i]] == truths.labels[truth_rows[j]]).tolist()
 
     def table(right: np.ndarray) -> dict[str, int]:
         tp = int(right.sum())
         return {"tp": tp, "fp": len(detections) - tp, "fn": len(truths) - tp}
 
-    located, places = ious >= iou_threshold, int(counts.max(1).sum())
+    located, named = np.array(ious) >= iou_threshold, np.array(agreements, bool)
+    places = sum(max(len(rows), len(truth_rows)) for rows, truth_rows in images)
     return {
         "pairs": len(ious),
-        "mean_iou": sum(ious.tolist()) / places if places else None,
-        "class_accuracy": float(named.mean()) if len(ious) else None,
+        "mean_iou": sum(ious) / places if places else None,
+        "class_accuracy": float(named.mean()) if ious else None,
         "localization": table(located),
         "recognition": table(named),
         "joint": table(located & named),

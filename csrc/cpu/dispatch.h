@@ -1,7 +1,6 @@
 // Chooses, at run time, among the builds of the CPU kernels.
 #pragma once
 
-#include "core/coordinates.h"
 #include "core/problems.h"
 
 #define BOXOPS_EXPORT __attribute__((visibility("default")))
@@ -18,9 +17,6 @@ struct Kernels {
   // Writes the indices of the kept boxes, which need room for all boxes, and returns how many.
   int64_t (*nms)(const NmsProblem&, uint32_t* kept, int threads);
   void (*multiclass_nms)(const MulticlassProblem&, int threads);
-  // False if an integer is too large.
-  bool (*coordinates)(const CoordinateProblem&, int threads);
-  void (*anchor_grid)(const GridProblem&, int threads);
 };
 
 // The kernels of the current SIMD target: at first the widest that this processor runs.

@@ -5,6 +5,6 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 
 extern const Kernels kKernels{box_iou, box_iou_backward, match_anchors, soft_nms,
-                              nms,     multiclass_nms,   coordinates,   anchor_grid};
+                              nms,     multiclass_nms};
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

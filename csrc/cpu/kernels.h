@@ -1,15 +1,12 @@
 // The kernels of the SIMD target being compiled. `Kernels` in dispatch.h says what they do.
 #pragma once
 
-#include "core/coordinates.h"
 #include "core/problems.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
 void box_iou(const IouProblem& problem, int threads);
 void box_iou_backward(const GradientProblem& problem, int threads);
-bool coordinates(const CoordinateProblem& problem, int threads);
-void anchor_grid(const GridProblem& problem, int threads);
 void match_anchors(const AnchorProblem& problem, int threads);
 int64_t soft_nms(const SoftNmsProblem& problem);
 int64_t nms(const NmsProblem& problem, uint32_t* kept, int threads);

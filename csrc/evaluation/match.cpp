@@ -65,21 +65,15 @@ std::vector<Choice> choose_greedily(const Sides<T>& sides, int threads) {
 }
 
 template <class T>
-Options list_options(const Sides<T>& sides, int threads) {
-  const Overlaps<T> truths = index_truths(sides, threads);
+Options list_options(const Sides<T>& sides) {
+  const Overlaps<T> truths = index_truths(sides, 1);
   Options options{{0}, {}, {}};
   options.starts.reserve(sides.detections.size() + 1);
-  std::vector<kernels::Item<KeyOf<T>>> found;
   for (const Box<T>& box : sides.detections) {
-    found.clear();
     truths.each(box, sides.iou_threshold, [&](int64_t slot, T iou) {
-      found.push_back({score_key(iou), uint32_t(truths.box_in(slot))});
+      options.truths.push_back(truths.box_in(slot));
+      options.ious.push_back(iou);
     });
-    kernels::sort(found.data(), std::ssize(found));
-    for (const auto [key, truth] : found) {
-      options.truths.push_back(int32_t(truth));
-      options.ious.push_back(key_score<T>(key));
-    }
     options.starts.push_back(std::ssize(options.truths));
   }
   return options;
@@ -89,7 +83,7 @@ template std::vector<Choice> choose_best(const Sides<float>&, int);
 template std::vector<Choice> choose_best(const Sides<double>&, int);
 template std::vector<Choice> choose_greedily(const Sides<float>&, int);
 template std::vector<Choice> choose_greedily(const Sides<double>&, int);
-template Options list_options(const Sides<float>&, int);
-template Options list_options(const Sides<double>&, int);
+template Options list_options(const Sides<float>&);
+template Options list_options(const Sides<double>&);
 
 }  // namespace boxops::evaluation

@@ -31,7 +31,7 @@ std::vector<Choice> choose_best(const Sides<T>& sides, int threads);
 template <class T>
 std::vector<Choice> choose_greedily(const Sides<T>& sides, int threads);
 
-// All that each detection may choose, best first.
+// All that each detection may choose, in no order: a CSR matrix.
 struct Options {
   std::vector<int64_t> starts;  // [detections + 1]
   std::vector<int32_t> truths;
@@ -39,16 +39,6 @@ struct Options {
 };
 
 template <class T>
-Options list_options(const Sides<T>& sides, int threads);
-
-struct Optimum {
-  std::vector<Choice> choices;
-  // Some detection of each connected group in which another pairing may be as good. The choices in
-  // those groups are unfinished.
-  std::vector<int32_t> tied;
-};
-
-// One to one, with the largest total IoU.
-Optimum choose_optimally(const Options& options, int64_t truths);
+Options list_options(const Sides<T>& sides);
 
 }  // namespace boxops::evaluation

@@ -11,13 +11,7 @@ int boxops::python::threads() {
 
 PYBIND11_MODULE(_evaluation, module) {
   module.attr("version") = BOXOPS_VERSION;
-#if defined(BOXOPS_YYJSON)
-  boxops::python::bind_coco(module);
-#else
-  module.attr("read_coco") = pybind11::none();
-#endif
   boxops::python::bind_matching(module);
-  boxops::python::bind_rows(module);
   boxops::python::bind_scoring(module);
   boxops::python::bind_suppression(module);
 }

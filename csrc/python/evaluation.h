@@ -19,13 +19,8 @@ std::span<const T> span_of(const NumPy<T>& array) {
 }
 
 template <class T>
-NumPy<T> copy_of(const T* values, size_t count) {
-  return NumPy<T>(py::ssize_t(count), values);
-}
-
-template <class T>
 NumPy<T> copy_of(const std::vector<T>& values) {
-  return copy_of(values.data(), values.size());
+  return NumPy<T>(std::ssize(values), values.data());
 }
 
 inline void require(bool condition, const char* message) {
@@ -35,9 +30,7 @@ inline void require(bool condition, const char* message) {
 // Torch's thread count if torch is imported, and else OpenMP's. Needs the GIL.
 int threads();
 
-void bind_coco(py::module_& module);
 void bind_matching(py::module_& module);
-void bind_rows(py::module_& module);
 void bind_scoring(py::module_& module);
 void bind_suppression(py::module_& module);
 

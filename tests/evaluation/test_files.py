@@ -1,13 +1,11 @@
 import json
 import random
 
-import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from boxops import _evaluation
 from boxops.evaluation import Source, evaluate
-from boxops.evaluation.files import coco, side, text
+from boxops.evaluation.files import coco, side
 from tests.evaluation.samples import HEIGHT, WIDTH, export, random_coco, voc_xml, write
 
 BOM = "\ufeff"
@@ -63,13 +61,13 @@ def test_any_two_formats_give_the_same_result(truth_layout, protocol, tmp_path):
 @pytest.mark.parametrize(
     "resave",
     [
-        lambda rows: BOM + rows.replace("\n", "\r\n"),
-        lambda rows: "\n \n" + rows.replace("\n", " \n\n").rstrip(),
-        lambda rows: rows.replace(" ", "\t").replace("c\tl", "c l"),
-        lambda rows: rows.replace(" ", ", ").replace("c, l", "c l") + ",,,,\n",
-        lambda rows: rows.replace(" ", ";").replace("traffic;light", '"traffic light"'),
-        lambda rows: rows.replace(" ", "\N{NO-BREAK SPACE}"),
-        lambda rows: rows.replace(" 10", " 1.0e+01").replace("\n", "\r"),
+        lambda text: BOM + text.replace("\n", "\r\n"),
+        lambda text: "\n \n" + text.replace("\n", " \n\n").rstrip(),
+        lambda text: text.replace(" ", "\t").replace("c\tl", "c l"),
+        lambda text: text.replace(" ", ", ").replace("c, l", "c l") + ",,,,\n",
+        lambda text: text.replace(" ", ";").replace("traffic;light", '"traffic light"'),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
+        lambda text: text.replace(" 10", " 1.0e+01").replace("\n", "\r"),
     ],
 )
 def test_text_as_people_save_it(run, resave):
@@ -187,7 +185,7 @@ def test_an_image_without_detections_needs_no_size(run, protocol):
     assert protocol == "voc" or (report.stats["APs"] is None and "sizes" in report.notes[0])
 
 
-@pytest.mark.parametrize("extra", [{}, {"parts": [{}, {}]}, {"note": "},{"}, {"score": "0.5"}])
+@pytest.mark.parametrize("extra", [{}, {"parts": [{}, {}]}, {"note": "},{"}])
 def test_a_list_is_the_same_in_pieces(run, monkeypatch, extra):
     truth, results = random_coco(0)
     results[50:] = [result | extra for result in results[50:]]
@@ -318,73 +316,3 @@ def test_mutated_files_give_a_result_or_a_one_line_error(layout, tmp_path):
             outcomes.add("error")
         file.write_bytes(clean)
     assert outcomes == {"result", "error"}
-
-
-@pytest.mark.skipif(not _evaluation.read_coco, reason="built without yyjson")
-@pytest.mark.parametrize("scored", [False, True])
-def test_the_quick_reader_agrees_with_msgspec_or_declines(scored, monkeypatch, tmp_path):
-    monkeypatch.setattr(coco, "_PIECE_BYTES", 200)
-    values = [0, 1, -1, 1.0, 2.5, 2**63, -(2**63), 2**70, 1e300, True, None, "1", "é", "", [], {}]
-    keys = [*RESULT, "file_name", "area", "iscrowd", "difficult", "other"]
-    rng, outcomes = random.Random(0), []
-    for _ in range(1000):
-        items = [RESULT | {"image_id": rng.randrange(3)} for _ in range(rng.randrange(1, 9))]
-        item = rng.choice(items)
-        item[rng.choice(keys)] = rng.choice([*values, [1, 2, 3, rng.choice(values)], [1, 2, 3]])
-        item.pop(rng.choice([*keys, *[None] * 30]), None)
-        data = json.dumps(items, indent=rng.choice([None, 1])).encode()
-        if rng.random() < 0.3:
-            start = rng.randrange(len(data))
-            data = data[:start] + rng.choice(SPLICES) + data[start + rng.randrange(3) :]
-        with write(tmp_path / f"{len(outcomes)}.json", data).open("rb") as stream:
-            quick = coco._quick_columns(stream, 0, len(data), scored)
-        outcomes.append(quick is not None)
-        if quick:
-            kind = list[coco._Detection] if scored else list[coco._Truth]
-            slow = coco._columns([coco._decode("a.json", data, kind)], scored)
-            assert quick[:3] == slow[:3]
-            for ours, theirs in zip(quick.arrays, slow.arrays, strict=True):
-                np.testing.assert_array_equal(ours, theirs, strict=True)
-    assert 0.3 < np.mean(outcomes) < 0.8
-
-
-@pytest.mark.skipif(not _evaluation.read_coco, reason="built without yyjson")
-@pytest.mark.parametrize("prefix", ["", BOM + "\n "])
-def test_usual_files_take_the_quick_reader(run, monkeypatch, prefix):
-    sides = [prefix + json.dumps(side, indent=1) for side in random_coco(0)]
-    monkeypatch.setattr(coco, "_PIECE_BYTES", 999)
-    with monkeypatch.context() as patch:
-        patch.setattr(_evaluation, "read_coco", None)
-        expected = run(*sides).to_dict()
-    monkeypatch.delattr(coco, "_columns")
-    assert run(*sides).to_dict() == expected
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("layout", ["xyxy", "yolo"])
-@pytest.mark.parametrize("scored", [False, True])
-def test_text_read_at_once_is_as_read_by_line(layout, scored, monkeypatch):
-    words = ["a b", "a 1", '"a, b"', "", "\0", "cat", "7", "#", "difficult", "犬"]
-    words += ["1e3", "nan", "1_0", "0x1", "+1", "1.", ".5", "1e-999"]
-    gaps = [" "] * 40 + [", ", ";", "\t", "\N{NO-BREAK SPACE}", "\r", "\n\n", "\f"]
-    rng, taken = random.Random(0), 0
-    monkeypatch.setattr(text, "read_text", str)
-    for _ in range(1000):
-        fields = [rng.choice(words), *map(str, rng.sample(range(9), 4 + scored))]
-        fields[rng.randrange(9) : rng.randrange(7)] = rng.choices(words, k=rng.random() < 0.3)
-        contents = "".join(rng.choice(gaps) + field for field in fields)
-        if table := text._plain_table([contents], layout, scored):
-            counts, labels, _, numbers = text.as_table([list(text._rows(contents, layout, scored))])
-            assert table[0] == counts and [table[1][i].strip() for i in table[2]] == labels
-            np.testing.assert_array_equal(table[3], numbers)
-            taken += 1
-    assert 150 < taken < 850
-
-
-@pytest.mark.parametrize("start", ["<annotation>", '<annotation xmlns="a"><!-- b -->'])
-def test_xml_has_its_lines_and_its_limit_whichever_parser_reads_it(run, start):
-    xml = voc_xml(("cat", 1, 2, 3, 4, ""), ("cat", 9, 2, 3, 4, "")).replace("<annotation>", start)
-    with pytest.raises(ValueError, match=r"b.xml:3: the box has a negative width"):
-        run({"a.xml": voc_xml(("cat", 1, 2, 3, 4, "")), "b.xml": xml}, FOUND)
-    with pytest.raises(ValueError, match="limit of 100 levels"):
-        run({"a.xml": start + "<a>" * 100 + "</a>" * 100 + "</annotation>"}, FOUND)

@@ -1,19 +1,16 @@
 """COCO JSON: a data set, or a list of results."""
 
 import codecs
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
-from boxops import _evaluation
 from boxops.evaluation.dataset import Detections, Id, Truths
 from boxops.evaluation.display import progress
 from boxops.evaluation.files.side import (
@@ -24,12 +21,13 @@ from boxops.evaluation.files.side import (
     Spellings,
     as_id,
     as_name,
-    check_size,
+    read_bytes,
     renumbered,
 )
 
 _PIECE_BYTES = 1 << 17
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
+_LIST = re.compile(rb"\s*\[")
 
 
 class _Box(msgspec.Struct, gc=False):
@@ -61,36 +59,17 @@ class _Category(msgspec.Struct, gc=False):
     name: str | int | None = None
 
 
-_Annotations = TypeVar("_Annotations")
+_Annotation = TypeVar("_Annotation")
 
 
-class _Document(msgspec.Struct, Generic[_Annotations]):
-    annotations: _Annotations
+class _Document(msgspec.Struct, Generic[_Annotation]):
+    annotations: list[_Annotation]
     images: list[_Image] | None = None
     categories: list[_Category] | None = None
 
 
-class _Columns(NamedTuple):
-    """Images and labels are indices into the ids, which are as the file spells them."""
-
-    image_ids: list[Any]
-    file_names: list[str]  # as in ultralytics' results; empty where there is none
-    class_ids: list[Any]
-    arrays: list[np.ndarray]  # those of `Detections` or `Truths`
-
-
-def _open(file: Path) -> BinaryIO:
-    """The file, after any byte-order mark."""
-    check_size(file, MAX_JSON_BYTES)
-    stream = file.open("rb")
-    if stream.read(3) != codecs.BOM_UTF8:
-        stream.seek(0)
-    return stream
-
-
 def _contents(file: Path) -> bytes:
-    with _open(file) as stream:
-        return stream.read()
+    return read_bytes(file, MAX_JSON_BYTES).removeprefix(codecs.BOM_UTF8)
 
 
 def _decode(file: Path, data: bytes, kind: Any) -> Any:
@@ -111,87 +90,27 @@ def _decode(file: Path, data: bytes, kind: Any) -> Any:
         raise ValueError(f"{file}: nested deeper than the limit of about {limit} levels") from None
 
 
-def _spans(stream: BinaryIO, start: int, end: int) -> list[tuple[int, int]]:
-    """Cuts a list into pieces that fit in the cache. A cut inside an item spoils its piece."""
-    spans = []
-    for offset in range(start + _PIECE_BYTES, end, _PIECE_BYTES):
-        window = os.pread(stream.fileno(), min(_PIECE_BYTES // 8, end - offset), offset)
-        if cut := _BETWEEN_OBJECTS.search(window):
-            spans.append((start, offset + cut.start() + 1))
-            start = offset + cut.end() - 1
-    return [*spans, (start, end)]
+def _results(file: Path, data: bytes) -> Iterator[list[_Detection]]:
+    """Decodes a list a piece at a time, so that its objects stay few and in the cache.
 
-
-def _quick_columns(stream: BinaryIO, start: int, end: int, scored: bool) -> _Columns | None:
-    """Makes no Python object for a box, but leaves mistakes and rare spellings to msgspec."""
-    read_coco = _evaluation.read_coco
-    columns = read_coco and read_coco(stream.fileno(), _spans(stream, start, end), scored)
-    return _Columns(*columns) if columns else None
-
-
-def _results(file: Path, stream: BinaryIO, start: int, end: int) -> Iterator[list[_Detection]]:
-    """Decodes a list a piece at a time, so that its objects stay few.
-
-    After any error the whole list is decoded at once, which also gives the error its true place.
+    A cut inside an item or a string leaves a piece that does not decode. Then, as after any error,
+    the whole list is decoded at once, which also gives an error its true place.
     """
-    done = 0
-    for first, last in progress(_spans(stream, start, end), "reading"):
-        stream.seek(first)
-        piece = b"[" * (first > start) + stream.read(last - first) + b"]" * (last < end)
+    cuts = [
+        cut
+        for offset in range(_PIECE_BYTES, len(data), _PIECE_BYTES)
+        if (cut := _BETWEEN_OBJECTS.search(data, offset, offset + _PIECE_BYTES))
+    ]
+    start, opening, done = 0, b"", 0
+    for cut in progress([*cuts, None], "reading"):
+        piece = (data[start : cut.start()], b"}]") if cut else (data[start:],)
         try:
-            items = _decode(file, piece, list[_Detection])
+            items = _decode(file, b"".join((opening, *piece)), list[_Detection])
         except ValueError:
-            yield _decode(file, _contents(file), list[_Detection])[done:]
+            yield _decode(file, data, list[_Detection])[done:]
             return
         yield items
-        done += len(items)
-
-
-def _columns(pieces: Iterable[list[Any]], scored: bool) -> _Columns:
-    images, classes = Spellings(), Spellings()
-    parts, file_names = [], {}
-    for piece in pieces:
-        parts.append(
-            (
-                images.number([box.image_id for box in piece]),
-                classes.number([box.category_id for box in piece]),
-                np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
-                *_other_columns(piece, scored),
-            )
-        )
-        if scored:
-            file_names.update({box.image_id: box.file_name for box in piece if box.file_name})
-    arrays = list(map(np.concatenate, zip(*parts, strict=True)))
-    return _Columns([*images], [file_names.get(key, "") for key in images], [*classes], arrays)
-
-
-def _parse(file: Path, stream: BinaryIO, scored: bool) -> tuple[_Document[Any], _Columns, str]:
-    """The images and categories, the boxes, and the JSON path of the boxes."""
-    start = stream.tell()
-    while (first := stream.read(1)).isspace():
-        pass
-    if first == b"[":
-        if not scored:
-            raise ValueError(
-                f"{file}: expected a data set with `annotations`, got a list. {SWAPPED}"
-            )
-        place = stream, start, stream.seek(0, os.SEEK_END)
-        columns = _quick_columns(*place, scored) or _columns(_results(file, *place), scored)
-        return _Document(None), columns, "$"
-
-    data = _contents(file)
-    with suppress(ValueError):  # decoding it all gives the better message
-        document = _decode(file, data, _Document[msgspec.Raw])
-        start += _address(document.annotations) - _address(data)  # a `Raw` is a view
-        if quick := _quick_columns(stream, start, start + len(document.annotations), scored):
-            return document, quick, "$.annotations"
-    kind = _Document[list[_Detection]] if scored else _Document[list[_Truth]]
-    document = _decode(file, data, kind)
-    return document, _columns([document.annotations], scored), "$.annotations"
-
-
-def _address(buffer: Any) -> int:
-    return np.frombuffer(buffer, np.uint8).ctypes.data
+        start, opening, done = cut.end() if cut else 0, b"[{", done + len(items)
 
 
 def _declared(file: Path, key: str, entries: Sequence[tuple[Any, Any]]) -> dict[Id, Any]:
@@ -211,14 +130,35 @@ def _image_names(file_names: Sequence[str | None]) -> list[str] | None:
 
 
 def read(file: Path, scored: bool) -> Side:
-    with _open(file) as stream:
-        document, columns, path = _parse(file, stream, scored)
+    data = _contents(file)
+    if not _LIST.match(data):
+        document = _decode(file, data, _Document[_Detection] if scored else _Document[_Truth])
+        pieces, path = iter([document.annotations]), "$.annotations"
+    elif scored:
+        document, pieces, path = _Document([]), _results(file, data), "$"
+    else:
+        raise ValueError(f"{file}: expected a data set with `annotations`, got a list. {SWAPPED}")
     photos = _declared(file, "images", [(image.id, image) for image in document.images or ()])
     names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
 
-    image_ids, image_column = renumbered(columns.arrays[0], columns.image_ids, photos)
-    class_ids, label_column = renumbered(columns.arrays[1], columns.class_ids, names)
-    boxes = (Detections if scored else Truths)(image_column, label_column, *columns.arrays[2:])
+    images, classes = Spellings(), Spellings()
+    parts, file_names = [], {}
+    for piece in pieces:
+        parts.append(
+            (
+                images.number([box.image_id for box in piece]),
+                classes.number([box.category_id for box in piece]),
+                np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
+                *_other_columns(piece, scored),
+            )
+        )
+        if scored and piece and piece[0].file_name:  # as in ultralytics' results
+            file_names.update({box.image_id: box.file_name for box in piece})
+    del data
+    image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
+    image_ids, image_column = renumbered(image_column, images, photos)
+    class_ids, label_column = renumbered(label_column, classes, names)
+    boxes = (Detections if scored else Truths)(image_column, label_column, *others)
 
     def locate(row: int) -> str:
         return f"{file}: {path}[{row}]"
@@ -231,8 +171,7 @@ def read(file: Path, scored: bool) -> Side:
             row = int(np.argmax(column >= len(declared)))
             raise ValueError(f"{locate(row)}: `{key}` has no id {ids[column[row]]!r}")
 
-    named = zip(columns.image_ids, columns.file_names, strict=True)
-    files = {as_id(key): name for key, name in named if name}
+    files = {as_id(key): name for key, name in file_names.items()}
     files |= {key: image.file_name for key, image in photos.items()}
     sizes = [(image.width or 0, image.height or 0) for image in photos.values()]
     titles = [as_name(str(key if name is None else name)) for key, name in names.items()]

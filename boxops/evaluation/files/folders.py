@@ -1,5 +1,6 @@
 """Gathers the formats that have a file for each image into one side."""
 
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +12,6 @@ from boxops.evaluation.display import progress
 from boxops.evaluation.files import text, voc
 from boxops.evaluation.files.side import Catalog, Side, Spellings, as_id, as_name, renumbered
 
-_FILES_AT_ONCE = 64
-
 
 def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> Side:
     """`names` are the labels that a names file vouches for."""
@@ -22,25 +21,26 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
         raise ValueError(f"{files[0].parent}: more than one file is for the image {stem!r}")
 
     sizes = np.zeros((len(files), 2))
+    numbers, labels, counts = array("d"), [], []
     classes = Spellings()
-    parts = []
-    for first in progress(range(0, len(files), _FILES_AT_ONCE), "reading"):
-        some = slice(first, first + _FILES_AT_ONCE)
+    for image, file in enumerate(progress(files, "reading")):
         if layout == "voc":
-            rows, sizes[some] = zip(*(voc.parse(file, scored) for file in files[some]), strict=True)
-            counts, labels, indices, numbers = text.as_table(rows)
+            rows, sizes[image] = voc.parse(file, scored)
         else:
-            counts, labels, indices, numbers = text.parse(files[some], layout, scored)
-        parts.append((counts, classes.number(labels)[indices], numbers[:, :4], numbers[:, 4]))
+            rows = list(text.parse(file, layout, scored))
+        labels.append(classes.number([row[1] for row in rows]))
+        counts.append(len(rows))
+        for row in rows:
+            numbers.append(row[0])
+            numbers.extend(row[2:])
 
-    repeats, spellings, corners, extra = map(np.concatenate, zip(*parts, strict=True))
-    images = np.repeat(np.arange(len(files), dtype=np.int32), repeats)
-    ids, indices = renumbered(spellings, classes)
+    columns = np.array(numbers).reshape(-1, 6)
+    lines, extra = columns[:, 0].astype(int), columns[:, 5].copy()
+    images = np.repeat(np.arange(len(files), dtype=np.int32), counts)
+    ids, indices = renumbered(np.concatenate(labels), classes)
 
     def locate(row: int) -> str:
-        file = files[images[row]]
-        lines = (voc if layout == "voc" else text).line_numbers(file)
-        return f"{file}:{lines[row - np.searchsorted(images, images[row])]}"
+        return f"{files[images[row]]}:{lines[row]}"
 
     for index, label in enumerate(ids):
         shorter, _, last = str(label).rpartition(" ")
@@ -52,7 +52,7 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
 
     fmt = {"voc": "xyxy", "yolo": "cxcywh"}.get(layout, layout)
     with np.errstate(all="ignore"):  # what is not finite is reported later, with its line
-        common = images, indices, to_xywh(corners, fmt)
+        common = images, indices, to_xywh(columns[:, 1:5].copy(), fmt)
     boxes = (
         Detections(*common, extra)
         if scored

@@ -115,7 +115,7 @@ def renumbered(
     return list(ids), np.array(numbers, np.int32).take(column)
 
 
-def check_size(file: Path, limit: int) -> None:
+def read_bytes(file: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         status = file.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -124,12 +124,7 @@ def check_size(file: Path, limit: int) -> None:
         raise ValueError(f"{file}: not a regular file")
     if (size := status.st_size) > limit:
         raise ValueError(f"{file}: {size:,} bytes is over the limit of {limit >> 20:,} MiB")
-
-
-def read_bytes(file: Path) -> bytes:
-    check_size(file, MAX_FILE_BYTES)
-    with open(file, "rb", buffering=0) as stream:
-        return stream.readall()
+    return file.read_bytes()
 
 
 def read_text(file: Path) -> str:

@@ -1,7 +1,6 @@
 """Pascal VOC XML: a file for each image."""
 
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -69,46 +68,24 @@ def _size(root: Element) -> tuple[float, float]:
         return 0, 0
 
 
-def _plain_root(file: Path) -> Element | None:
-    """By ElementTree's own parser, which is faster, if it reads this file as `_tree` would."""
-    data = read_bytes(file)
-    if b"!" in data or b"xmlns" in data or b"\0" in data:  # declarations, namespaces, UTF-16
-        return None
-    try:
-        root = ElementTree.fromstring(data)
-    except (ElementTree.ParseError, LookupError, ValueError):
-        return None
-    parents = [root]
-    for _ in range(MAX_DEPTH - 1):
-        if not (parents := list(filter(len, chain.from_iterable(parents)))):
-            return root if root.tag.lower() == "annotation" else None
-    return None
-
-
-def line_numbers(file: Path) -> list[int]:
-    root, lines = _tree(file)
-    return [lines[item] for item in root.findall("object")]
-
-
 def parse(file: Path, scored: bool) -> tuple[list[Row], tuple[float, float]]:
     """The rows, and the image's width and height."""
-    if (root := _plain_root(file)) is None:
-        root, _ = _tree(file)
-    rows: list[Row] = []
+    root, lines = _tree(file)
+    rows = []
     for item in root.findall("object"):
         try:
             label, boxes = item.findtext("name", "").strip(), item.findall("bndbox")
             if not label or len(boxes) != 1:
                 raise ValueError("an object must have a <name> and one <bndbox>")
-            x1, y1, x2, y2 = map(_number, _CORNERS, map(boxes[0].findtext, _CORNERS))
+            x1, y1, x2, y2 = (_number(tag, boxes[0].findtext(tag)) for tag in _CORNERS)
             if scored:
                 extra = _number("score", _score(item).text or "")
             else:
                 flag = item.findtext("difficult", "").strip().lower()
                 extra = _number("difficult", _BOOLEANS.get(flag, flag))
         except ValueError as error:
-            raise ValueError(f"{file}:{line_numbers(file)[len(rows)]}: {error}") from None
-        rows.append((label, x1, y1, x2, y2, extra))
+            raise ValueError(f"{file}:{lines[item]}: {error}") from None
+        rows.append((lines[item], label, x1, y1, x2, y2, extra))
     return rows, _size(root)
 
 
