@@ -25,12 +25,28 @@ def _widened(boxes: Tensor) -> Tensor:
     return boxes if boxes.dtype == torch.float64 else boxes.float()
 
 
+def _is_recorded() -> bool:
+    return not torch.jit.is_scripting() and (
+        torch.jit.is_tracing() or torch.compiler.is_compiling()
+    )
+
+
+def _cannot_overflow(boxes: Tensor) -> bool:
+    """Whether these are int32 or int64, and so small that their areas fit in int32."""
+    if _is_recorded() or boxes.dtype not in (torch.int32, torch.int64):
+        return False
+    if not boxes.is_cpu or boxes.numel() == 0:
+        return False
+    least, most = torch.aminmax(boxes)
+    return int(least) > -16384 and int(most) < 16384
+
+
 def _narrowed(wrapped: Tensor, rounded: Tensor, dtype: torch.dtype) -> Tensor:
     """One integer result, given in int64 and in float64, as `dtype` or else as either of those.
 
     A traced graph cannot look at the values, so it takes int64.
     """
-    if not torch.jit.is_scripting() and (torch.jit.is_tracing() or torch.compiler.is_compiling()):
+    if _is_recorded():
         return wrapped
     if wrapped.is_meta:
         return wrapped.to(dtype)
@@ -79,6 +95,8 @@ def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
         return signed_area(boxes.double()).abs().float()
     if boxes.is_floating_point():
         return _area(_widened(boxes), fmt)
+    if _cannot_overflow(boxes):
+        return _area(boxes, fmt)
     dtype = torch.int64 if boxes.dtype == torch.int64 else torch.int32
     return _narrowed(_area(boxes.long(), fmt), _area(boxes.double(), fmt), dtype)
 

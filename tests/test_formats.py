@@ -178,3 +178,10 @@ def test_rotated_formats_in_torchscript():
 def test_bad_arguments(function, args, message):
     with pytest.raises(ValueError, match=message):
         function(*args)
+
+
+@pytest.mark.parametrize("reach, dtype", [(16383, torch.int32), (23171, torch.int64)])
+def test_an_int32_area_widens_only_when_it_must(reach, dtype):
+    boxes = torch.tensor([[-reach, -reach, reach, reach]], dtype=torch.int32)
+    for function in (box_area, torch.jit.script(box_area)):
+        assert function(boxes).dtype == dtype and function(boxes).item() == 4 * reach**2

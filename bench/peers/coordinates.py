@@ -1,4 +1,4 @@
-"""The peers of `box_area`, `box_convert`, box regression, `anchor_grid` and `unpad`."""
+"""The peers of `box_area`, `box_convert`, box regression and `anchor_grid`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from bench.case import Peer, Prepared
 from bench.peers.nms import as_array
-from boxops import Detections
 
 # What ultralytics calls xywh starts with the centre.
 ULTRALYTICS_FORMATS = {"xyxy": "xyxy", "xywh": "ltwh", "cxcywh": "xywh"}
@@ -71,15 +70,6 @@ def _anchor_generator(
     return Prepared(partial(generator, image, [torch.empty(grid, dtype=dtype)]), torch.cat)
 
 
-def masked(detections: Detections) -> list[dict[str, Tensor]]:
-    """How padding is commonly removed. No library has a function for it."""
-    fields = Detections._fields[:4]
-    return [
-        {name: getattr(detections, name)[image][used] for name in fields}
-        for image, used in enumerate(detections.labels >= 0)
-    ]
-
-
 def _in_torchvision(prepare: Callable[..., Prepared], *arguments: str) -> Peer:
     return Peer("torchvision", "torchvision", partial(prepare, *arguments))
 
@@ -99,4 +89,3 @@ CONVERT = [
 ENCODE = [_in_torchvision(_box_coder, "encode_single")]
 DECODE = [_in_torchvision(_box_coder, "decode_single")]
 ANCHOR_GRID = [_in_torchvision(_anchor_generator)]
-MASKS = Peer("masks", None, lambda detections: Prepared(partial(masked, detections)))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 from bench.case import Case, Settings
 from bench.suites import (
-    coordinates,
     crowds,
     hard,
     iou,
@@ -28,7 +27,6 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "anchors": training.anchor_cases,
     "crowds": crowds.cases,
     "rotated": rotated.cases,
-    "coordinates": coordinates.cases,
     "matching": matching.cases,
     "sweep": sweep.cases,
 }

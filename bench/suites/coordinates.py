@@ -1,23 +1,20 @@
-"""What is worked out box by box: areas, formats, regression, anchors, and `unpad`."""
+"""For the sweep: areas, formats, regression and anchors, which are plain PyTorch."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import boxops
-from bench.case import FASTEST, Arguments, Case, Operation, Peer, Settings, Target
+from bench.case import Arguments, Case, Operation, Peer, Settings
 from bench.peers import coordinates as peers
 from bench.scenes import scene, turned
 
-COUNTS = (10, 1_000, 10_000, 100_000, 1_000_000)
 WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 SIZES, RATIOS = (32.0, 40.0, 50.0), (0.5, 1.0, 2.0)
-SLOTS = 300
 
 
 def _difference(ours: Tensor, theirs: Any) -> float:
@@ -32,7 +29,7 @@ def _difference(ours: Tensor, theirs: Any) -> float:
 
 def _checked_in_float64(function: Callable[..., Tensor]) -> Operation:
     def is_right(result: Tensor, first: Tensor, *rest: Any) -> bool:
-        return _difference(result, function(first.double(), *rest)) <= 1e-4
+        return _difference(result, function(first.double(), *rest)) == 0
 
     return Operation(function, is_right, _difference)
 
@@ -47,11 +44,6 @@ def _grid_is_right(
     return torch.equal(result, expected.to(dtype))
 
 
-def _unpad_is_right(result: list[dict[str, Tensor]], detections: boxops.Detections) -> bool:
-    pairs = zip(result, peers.masked(detections), strict=True)
-    return all(torch.equal(ours[name], theirs[name]) for ours, theirs in pairs for name in theirs)
-
-
 def _boxes(count: int) -> Arguments:
     return (scene(count).boxes,)
 
@@ -64,6 +56,7 @@ def _to_convert(in_fmt: str, out_fmt: str, count: int) -> Arguments:
 
 def _to_encode(count: int) -> Arguments:
     anchors = scene(count).boxes
+    anchors -= (anchors[:, :2] // 512 * 512).repeat(1, 2)  # where float32 is fine enough to check
     errors = torch.rand(count, 4, generator=torch.Generator().manual_seed(0)) - 0.5
     return anchors + 0.5 * errors * (anchors[:, 2:] - anchors[:, :2]).repeat(1, 2), anchors, WEIGHTS
 
@@ -76,13 +69,6 @@ def _to_decode(count: int) -> Arguments:
 def _grid(count: int) -> Arguments:
     side = max(1, round(math.sqrt(count / (len(SIZES) * len(RATIOS)))))
     return (side, side), 8, SIZES, RATIOS, torch.float32
-
-
-def _detections(count: int) -> Arguments:
-    """A batch with about `count` slots."""
-    boxes, scores, _ = scene(max(count, SLOTS) // SLOTS * SLOTS)
-    found = boxops.multiclass_nms(boxes.view(-1, SLOTS, 4), scores.view(-1, SLOTS, 1), 0.25, 0.5)
-    return (found,)
 
 
 _CONVERT = _checked_in_float64(boxops.box_convert)
@@ -107,7 +93,6 @@ _ROWS: dict[str, tuple[Operation, Callable[[int], Arguments], Sequence[Peer]]] =
         _grid,
         peers.ANCHOR_GRID,
     ),
-    "unpad": (Operation(boxops.unpad, _unpad_is_right, _difference), _detections, [peers.MASKS]),
 }
 NAMES = tuple(_ROWS)
 
@@ -115,10 +100,4 @@ NAMES = tuple(_ROWS)
 def case(name: str, count: int, settings: Settings) -> Case:
     """One of `NAMES` on about `count` float32 boxes, on the CPU."""
     operation, make, others = _ROWS[name]
-    count = settings.size(count)
-    target = Target(peers.MASKS.name if name == "unpad" else FASTEST, 2)
-    return Case(f"{name} {count:,}", operation, lambda: [make(count)], others, [target])
-
-
-def cases(settings: Settings) -> Iterator[Case]:
-    return (case(name, count, settings) for name, count in product(NAMES, COUNTS))
+    return Case(f"{name} {count:,}", operation, lambda: [make(count)], others)

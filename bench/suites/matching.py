@@ -112,6 +112,8 @@ PEERS = [
 def cases(settings: Settings) -> Iterator[Case]:
     for layout, sizes in LAYOUTS.items():
         for size, method in product(sizes, METHODS):
+            if method == "optimal" and min(size) > 10_000:
+                continue  # the scene is one connected group, on which SciPy's time is quadratic
             count, truths = map(settings.size, size)
             has_peers = count * truths <= LARGEST_MATRIX
             yield Case(

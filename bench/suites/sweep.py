@@ -189,8 +189,7 @@ def _training() -> Plan:
 
 def _coordinates() -> Plan:
     for name in coordinates.NAMES:
-        if name != "unpad":  # which has no peer
-            yield partial(coordinates.case, name), [10, 1_000, 100_000, 1_000_000], []
+        yield partial(coordinates.case, name), [100, 100_000], []
     for name in ("box_area", "box_convert cxcywh to xyxy", "encode_boxes", "decode_boxes"):
         variations = [*KINDS[:-1], vary.INTEGERS[1], *vary.CAPTURED]
         yield partial(coordinates.case, name), [100_000], variations
