@@ -25,7 +25,7 @@ def assign(
 ) -> Pairs:
     """The pairs, by box. Of identical boxes, the one with the higher score gets the better truth.
 
-    Both sides are float32, or both float64. `narrow` rounds each IoU to float32.
+    Both sides are contiguous float32, or float64. `narrow` rounds each IoU to float32.
     """
     height, width = len(boxes), len(truths)
     ranking = np.arange(height) if scores is None else np.argsort(-scores, kind="stable")

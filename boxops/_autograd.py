@@ -19,7 +19,9 @@ def has_tangent(tensor: Tensor) -> bool:
 
 def is_recorded() -> bool:
     """Whether calls go into a graph, which will be run on other inputs."""
-    return torch.compiler.is_compiling() or torch._C._is_tracing()
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return True
+    return torch._C._len_torch_dispatch_stack() > 0  # as under make_fx
 
 
 def needs_dispatcher() -> bool:

@@ -1,14 +1,12 @@
 """Loads the compiled libraries, and says what went wrong if it cannot."""
 
-import importlib
 from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
 
-from boxops._startup import OPS_LIBRARY, folder
+from boxops._startup import OPS_LIBRARY, REBUILD, folder, load_module
 
-_REBUILD = "reinstall from the source folder with `pip install --force-reinstall --no-deps .`"
 _CUDA_LIBRARY = "libboxops_cuda.so"
 OPS = (
     "batched_nms",
@@ -40,14 +38,9 @@ def _load_ops(folder: Path) -> None:
             "Run `pip install --upgrade torch`."
         )
     if failure := _load(folder / OPS_LIBRARY):
-        raise ImportError(f"{failure}. To build it for this machine, {_REBUILD}.")
-    try:
-        importlib.import_module("boxops._C")
-    except ImportError as error:
-        raise ImportError(
-            f"boxops._C did not load from {folder}: {error}. "
-            f"To build it for this Python, {_REBUILD}."
-        ) from error
+        raise ImportError(f"{failure}. To build it for this machine, {REBUILD}.")
+    load_module("boxops._C")
+    load_module("boxops._evaluation")
 
 
 def _load_cuda(folder: Path) -> str | None:
@@ -62,7 +55,7 @@ def _load_cuda(folder: Path) -> str | None:
 def _refuse_cuda(*arguments: Any, **keywords: Any) -> NoReturn:
     raise RuntimeError(
         f"boxops got a CUDA tensor, but {cuda_failure}. Move the tensors to the CPU, or put nvcc "
-        f"on the PATH, set BOXOPS_CUDA=1 and {_REBUILD}."
+        f"on the PATH, set BOXOPS_CUDA=1 and {REBUILD}."
     )
 
 

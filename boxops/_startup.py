@@ -2,19 +2,20 @@
 
 import atexit
 import gc
+import importlib
 import os
 import sys
 from pathlib import Path
 
 OPS_LIBRARY = "libboxops.so"
+REBUILD = "reinstall from the source folder with `pip install --force-reinstall --no-deps .`"
 
 
 def _is_command() -> bool:
     """Whether this process is `boxops ...` or `python -m boxops ...`."""
-    program = sys.argv[0] if sys.argv else ""
-    if program == "-m":  # while Python imports the packages above the module that it will run
-        program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
-    return Path(program).name == "boxops"
+    # The first argument is "-m" while Python imports the packages above the module that it runs.
+    as_module = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv) :][:1] == ["boxops"]
+    return as_module or "_boxops_command" in sys.modules
 
 
 def _suit_a_short_run() -> None:
@@ -41,9 +42,20 @@ def _library_folder() -> Path:
     )
 
 
-IS_COMMAND = _is_command()
-if IS_COMMAND:
-    _suit_a_short_run()
+def load_module(name: str) -> None:
+    """Imports one of the pybind11 modules, or says why it cannot."""
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            f"{name} did not load from {folder}: {error}. To build it for this Python, {REBUILD}."
+        ) from error
+
+
 folder = _library_folder()
 if folder != Path(__file__).parent:
     sys.modules["boxops"].__path__.append(str(folder))  # type: ignore[attr-defined]
+IS_COMMAND = _is_command()
+if IS_COMMAND:
+    _suit_a_short_run()
+    load_module("boxops._evaluation")

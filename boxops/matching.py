@@ -1,10 +1,13 @@
 """Pairing detections with truths."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from boxops import _evaluation
-from boxops._checks import check_tensor
+from boxops._autograd import is_transformed
+from boxops._checks import check_boxes, check_tensor
 
 _METHODS = ("best_truth", "best_detection", "greedy", "optimal")
 
@@ -31,6 +34,23 @@ def match_boxes(
     Returns:
         int64 `[K, 2]` of (detection, truth), sorted; and each pair's IoU, `[K]`.
     """
+    if torch.jit.is_tracing():
+        raise RuntimeError("match_boxes cannot be traced: call it outside the model")
+    if not is_transformed():
+        return _match(detections, truths, method, iou_threshold, scores)
+    # torch.func wraps tensors in ones without memory, and no gradient passes through here.
+    detections, truths = map(_unwrapped, (detections, truths))
+    with torch._C._DisableFuncTorch():
+        return _match(detections, truths, method, iou_threshold, _unwrapped(scores))
+
+
+def _unwrapped(value: Any) -> Any:
+    return torch.func.debug_unwrap(value) if isinstance(value, Tensor) else value
+
+
+def _match(
+    detections: Tensor, truths: Tensor, method: str, iou_threshold: float, scores: Tensor | None
+) -> tuple[Tensor, Tensor]:
     _check(detections, truths, method, iou_threshold, scores)
     # The types that `box_iou` computes in, and returns.
     first, second = detections.dtype, truths.dtype
@@ -61,8 +81,9 @@ def match_boxes(
 
 
 def _packed(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    ready = tensor.is_cpu and tensor.dtype == dtype
-    return (tensor if ready else tensor.to("cpu", dtype)).contiguous()
+    """With the numbers one after another at its address."""
+    ready = tensor.is_cpu and tensor.dtype == dtype and not tensor.is_neg()
+    return (tensor if ready else tensor.to("cpu", dtype).resolve_neg()).contiguous()
 
 
 def _optimal(
@@ -90,8 +111,7 @@ def _check(
         check_tensor(name, boxes)
         if boxes.ndim != 2 or boxes.shape[1] != 4:
             raise ValueError(f"{name} must have shape [N, 4], got {list(boxes.shape)}")
-        if boxes.dtype.is_complex or boxes.dtype == torch.bool:
-            raise ValueError(f"{name} must have an integer or floating dtype, got {boxes.dtype}")
+        check_boxes(name, boxes, 4)
     if method not in _METHODS:
         raise ValueError(f"method must be one of {_METHODS}, got {method!r}")
     if not 0 <= iou_threshold <= 1:

@@ -194,13 +194,19 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
     ["-m boxops eval truth.json found.json", "bin/boxops tune truth.json found.json"],
 )
 def test_a_command_imports_only_what_it_needs(tmp_path, monkeypatch, command):
-    write(tmp_path / "bin", {"boxops": "from boxops.cli import main\nraise SystemExit(main())"})
+    write(tmp_path / "bin", {"boxops": "from _boxops_command import main\nmain()"})
     monkeypatch.setenv("PYTHONPATH", str(Path(boxops.__file__).parents[1]))
     arguments = [sys.executable, "-X", "importtime", *command.split()]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "mAP" in done.stdout and "numpy" in imported
     assert not imported & {"torch", "scipy", "matplotlib", "PIL", "yaml", "tqdm"}
+
+
+def test_a_program_that_looks_like_the_command_gets_the_whole_package(tmp_path, monkeypatch):
+    write(tmp_path / "bin", {"boxops": "import boxops\nboxops.nms, boxops.evaluation.Evaluator"})
+    monkeypatch.setenv("PYTHONPATH", str(Path(boxops.__file__).parents[1]))
+    assert subprocess.run([sys.executable, "bin/boxops", "eval"]).returncode == 0
 
 
 def test_tune_finds_the_threshold_between_neighbours_and_duplicates(run, tmp_path):

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import boxops
 
@@ -121,3 +122,11 @@ def test_bad_arguments_are_named_before_any_kernel_runs(device):
         boxops.multiclass_nms(boxes[0], scores[0], 0.25, 0.5)
     with pytest.raises(ValueError, match="max_output must be 0 or more, got -1"):
         boxops.multiclass_nms(boxes, scores, 0.25, 0.5, -1)
+
+
+def test_a_graph_made_without_gradients_keeps_the_op_that_has_them():
+    def find(boxes, scores):
+        return boxops.multiclass_nms(boxes, scores, 0.5, 0.5).scores
+
+    boxes, scores = torch.rand(1, 3, 4), torch.rand(1, 3, 2)
+    assert make_fx(find)(boxes, scores)(boxes, scores.requires_grad_()).requires_grad

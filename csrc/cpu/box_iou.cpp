@@ -46,6 +46,7 @@ __attribute__((noinline)) void fill_block(const IouProblem& problem,
   const Results out = problem.out;
   const int64_t stride = problem.pairs.columns, whole = columns / kStep, rest = columns % kStep;
   // Where rows follow each other, a row's last vector may spill into the next, which overwrites it.
+  static_assert(2 * tuning::kFewColumns >= kStep, "a spill must end within the next row");
   const int64_t may_spill = stride == columns ? rows - 1 : 0;
   const auto bounds = bounds_to_miss(column_boxes, columns, rows);
   const bool bounded = bounds.x1[0] == bounds.x1[0];

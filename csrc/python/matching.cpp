@@ -1,4 +1,5 @@
-// Matching. It reads tensors by their address, as only the optimal pairing may need NumPy.
+// match_boxes. It reads tensors by their address, since it must work without NumPy; the optimal
+// pairing, which needs SciPy anyway, takes arrays.
 #include <algorithm>
 
 #include "core/order.h"
@@ -14,6 +15,11 @@ using namespace evaluation;
 namespace kernels = cpu::BOXOPS_TARGET;
 
 constexpr size_t kFewDetections = 256;  // not worth asking for the thread count
+
+template <class T>
+T rounded_threshold(double threshold, bool narrow) {
+  return narrow ? nearest_float(threshold) : T(threshold);
+}
 
 void check_count(int64_t boxes) {
   require(boxes <= kMaxCandidates, "a side must have under 2**31 boxes");
@@ -38,7 +44,7 @@ py::tuple match_tensors(py::handle detections, int64_t count, py::handle truths,
                  rows_of<Box<T>>(truths, truth_count),
                  {scores.is_none() ? nullptr : rows_of<char>(scores, count).data(),
                   wide_scores ? Dtype::f64 : Dtype::f32},
-                 sizeof(Iou) == 4 ? nearest_float(iou_threshold) : T(iou_threshold),
+                 rounded_threshold<T>(iou_threshold, sizeof(Iou) == 4),
                  sizeof(Iou) < sizeof(T)};
   const bool mirrored = method == "best_detection";
   if (mirrored) std::swap(sides.detections, sides.truths);
@@ -76,7 +82,7 @@ py::tuple list_overlaps(const NumPy<T>& detections, const NumPy<T>& truths, doub
     check_count(xyxy.size() / 4);
     return std::span(reinterpret_cast<const Box<T>*>(xyxy.data()), xyxy.size() / 4);
   };
-  const T least = narrow ? nearest_float(iou_threshold) : T(iou_threshold);
+  const T least = rounded_threshold<T>(iou_threshold, narrow);
   const Sides<T> sides{boxes_of(detections), boxes_of(truths), {}, least, narrow};
   Options options;
   {
@@ -92,8 +98,10 @@ void bind_matching(py::module_& module) {
   module.def("match_floats", match_tensors<float, float>);
   module.def("match_doubles", match_tensors<double, double>);
   module.def("match_integers", match_tensors<double, float>);
-  module.def("list_overlaps", list_overlaps<float>);
-  module.def("list_overlaps", list_overlaps<double>);
+  // Without conversion, or double arrays could reach the first.
+  const auto boxes = py::arg().noconvert();
+  module.def("list_overlaps", list_overlaps<float>, boxes, boxes, py::arg(), py::arg());
+  module.def("list_overlaps", list_overlaps<double>, boxes, boxes, py::arg(), py::arg());
 }
 
 }  // namespace boxops::python

@@ -22,6 +22,7 @@ py::tuple suppress(const NumPy<double>& xyxy, const NumPy<double>& scores,
   const MetricName name = metric == "ios"    ? MetricName::ios
                           : metric == "diou" ? MetricName::diou
                                              : MetricName::iou;
+  require(name != MetricName::iou || metric == "iou", "metric must be 'iou', 'ios' or 'diou'");
   NmsProblem problem{};
   problem.formula = {name, false, true};
   problem.boxes = {{xyxy.data(), Dtype::f64}, 4, 1, Format::xyxy, false};

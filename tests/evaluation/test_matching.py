@@ -134,3 +134,20 @@ def test_nan_boxes_match_nothing(method, dtype):
 def test_bad_arguments(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         match_boxes(**{"detections": torch.ones(2, 4), "truths": torch.ones(2, 4), **change})
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_unusual_arguments_give_the_usual_pairs(method):
+    boxes, scores = torch.tensor([[0.0, 0, 10, 10], [20, 20, 30, 30]]), torch.ones(2)
+    far, expected = boxes.double() + 1e9, [[0, 0], [1, 1]]
+
+    def pairs(detections, truths, threshold=0.1):
+        return match_boxes(detections, truths, method, threshold, scores)[0]
+
+    for threshold in (0, np.float32(0.1), torch.tensor(0.1)):
+        assert pairs(far, far + 1, threshold).tolist() == expected
+    assert pairs(torch._neg_view(-boxes), boxes + 1).tolist() == expected
+    gradient = torch.func.grad(lambda own: own[pairs(own, boxes[1:])[:, 0]].sum())(boxes)
+    assert gradient.tolist() == [[0] * 4, [1] * 4]
+    with pytest.raises(RuntimeError, match="cannot be traced"):
+        torch.jit.trace(pairs, (boxes, boxes))
