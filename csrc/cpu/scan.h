@@ -49,15 +49,14 @@ class Scan {
   static Path path_for(const MulticlassProblem& problem) {
     const MulticlassProblem::Strides strides = problem.score_strides;
     const int64_t classes = problem.classes;
-    if (classes > 1 && classes < 32 && strides.label == 1 && strides.box == classes) {
-      return Path::as_one_line;
-    }
+    const bool gapless = classes > 1 && strides.label == 1 && strides.box == classes;
+    if (gapless && (classes < 32 || problem.multi_label)) return Path::as_one_line;
     return classes < kStep || (strides.label != 1 && strides.box < strides.label)
                ? Path::along_boxes
                : Path::along_classes;
   }
 
-  // For short rows that follow each other without a gap.
+  // For rows that follow each other without a gap.
   void as_one_line(int64_t begin, int64_t end) {
     const int64_t first = begin * classes_, count = (end - begin) * classes_;
     if (multi_label_) return offer_all(scores_ + first, 1, count, first, 1);
@@ -191,10 +190,13 @@ class Scan {
         above |= bits(fetch(line + begin * stride) > floor) << first;
       };
       if (stride == 1 && begin + 64 <= count) {
-        if (found * 256 <= begin) {  // while hits are rare
-          V top = floor;
-          each_vector(1, 64, [&](int64_t, auto fetch) { top = greater(fetch(line + begin), top); });
-          if (!bits(top > floor)) continue;
+        if (found * 256 <= begin) {     // while hits are rare
+          V even = floor, odd = floor;  // two, as each maximum waits for the last
+          for (int first = 0; first < 64; first += 2 * kStep) {
+            even = greater(Levels<Score>::read(line + begin + first), even);
+            odd = greater(Levels<Score>::read(line + begin + first + kStep), odd);
+          }
+          if (!bits(greater(even, odd) > floor)) continue;
         }
         each_vector(1, 64, add);
       } else {
