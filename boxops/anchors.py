@@ -21,14 +21,10 @@ else:  # the nearest types that TorchScript knows
     Floats, Ints = list[float], list[int]
 
 
-# The built-in types come first, as testing for an abstract one is slow.
-_SEQUENCES, _REALS = (tuple, list, Sequence), (float, int, Real)
-
-
 def _check_positive(name: str, values: Floats) -> None:
     message = "{} must be a flat list or tuple of positive, finite numbers, got {}"
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
-        if not isinstance(values, _SEQUENCES) or not all([isinstance(x, _REALS) for x in values]):
+        if not isinstance(values, Sequence) or not all(isinstance(one, Real) for one in values):
             raise ValueError(message.format(name, values))
     if len(values) == 0 or not all([0 < value < math.inf for value in values]):
         raise ValueError(message.format(name, values))
@@ -37,7 +33,7 @@ def _check_positive(name: str, values: Floats) -> None:
 def _check_pair(name: str, pair: Ints, least: int) -> None:
     message = "{} must be a pair (y, x) of integers from {} up, got {}"
     if not torch.jit.is_scripting():  # noqa: SIM102
-        if not isinstance(pair, _SEQUENCES) or any([isinstance(one, float) for one in pair]):
+        if not isinstance(pair, Sequence) or any(isinstance(one, float) for one in pair):
             raise ValueError(message.format(name, least, pair))
     if len(pair) != 2 or (not torch.jit.is_tracing() and (pair[0] < least or pair[1] < least)):
         raise ValueError(message.format(name, least, pair))

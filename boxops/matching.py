@@ -69,9 +69,8 @@ def _match(
     else:
 
         def allocate(count: int) -> tuple[Tensor, Tensor]:
-            return boxes.new_empty(count, 2, dtype=torch.int64), boxes.new_empty(
-                count, dtype=result
-            )
+            indices = boxes.new_empty(count, 2, dtype=torch.int64)
+            return indices, boxes.new_empty(count, dtype=result)
 
         sides = boxes, boxes.shape[0], truths, truths.shape[0]
         pairs, ious = match(*sides, scores, wide_scores, method, iou_threshold, allocate)

@@ -32,7 +32,8 @@ __attribute__((noinline)) void store_zeros(const Results& out, int64_t at, int64
 template <class Metric, class T>
 BOXOPS_INLINE Box<Vec<T>> bounds_to_miss(const Tile<Metric, T>& tile, int64_t count,
                                          int64_t others) {
-  const bool pays = Metric::kZeroApart && count >= 128 && others >= 3;
+  const bool pays =
+      Metric::kZeroApart && count >= tuning::kBoundedBoxes && others >= tuning::kBoundedOthers;
   return splat_record<Box>(pays ? tile.bounds(count) : Box<T>{NAN, NAN, NAN, NAN});
 }
 

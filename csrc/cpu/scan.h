@@ -50,7 +50,7 @@ class Scan {
     const MulticlassProblem::Strides strides = problem.score_strides;
     const int64_t classes = problem.classes;
     const bool gapless = classes > 1 && strides.label == 1 && strides.box == classes;
-    if (gapless && (classes < 32 || problem.multi_label)) return Path::as_one_line;
+    if (gapless && (classes < tuning::kFewClasses || problem.multi_label)) return Path::as_one_line;
     return classes < kStep || (strides.label != 1 && strides.box < strides.label)
                ? Path::along_boxes
                : Path::along_classes;

@@ -12,6 +12,9 @@ constexpr int64_t kParallelPairs = 40'000;
 constexpr int64_t kPairsPerBox = 8;
 // Below this many columns, vectors run along the rows.
 constexpr int64_t kFewColumns = 8;
+// A tile's bounds pay from this many boxes in it, and this many that may miss it.
+constexpr int64_t kBoundedBoxes = 128;
+constexpr int64_t kBoundedOthers = 3;
 
 // Sorting: up to this many items are ranked by counting, and a radix digit has at most these bits.
 constexpr int64_t kCountingSortItems = 112;
@@ -42,7 +45,9 @@ constexpr int64_t kCandidatesPerOutput = 4;
 constexpr int64_t kLeastCandidates = 256;
 constexpr int64_t kRetryGrowth = 4;
 
-// multiclass_nms: the least scores for threads.
+// multiclass_nms: the least scores for threads, and the classes below which gapless rows are one
+// line even when only a row's best is wanted.
 constexpr int64_t kParallelScores = 100'000;
+constexpr int64_t kFewClasses = 32;
 
 }  // namespace boxops::cpu::tuning

@@ -17,12 +17,11 @@ from boxops.evaluation.files.side import (
     MAX_JSON_BYTES,
     SWAPPED,
     Catalog,
+    Numbering,
     Side,
-    Spellings,
     as_id,
     as_name,
     read_bytes,
-    renumbered,
 )
 
 _PIECE_BYTES = 1 << 17
@@ -141,13 +140,13 @@ def read(file: Path, scored: bool) -> Side:
     photos = _declared(file, "images", [(image.id, image) for image in document.images or ()])
     names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
 
-    images, classes = Spellings(), Spellings()
+    images, classes = Numbering(photos), Numbering(names)
     parts, file_names = [], {}
     for piece in pieces:
         parts.append(
             (
-                images.number([box.image_id for box in piece]),
-                classes.number([box.category_id for box in piece]),
+                images.collect([box.image_id for box in piece]),
+                classes.collect([box.category_id for box in piece]),
                 np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
                 *_other_columns(piece, scored),
             )
@@ -156,20 +155,20 @@ def read(file: Path, scored: bool) -> Side:
             file_names.update({box.image_id: box.file_name for box in piece})
     del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
-    image_ids, image_column = renumbered(image_column, images, photos)
-    class_ids, label_column = renumbered(label_column, classes, names)
-    boxes = (Detections if scored else Truths)(image_column, label_column, *others)
+    boxes = (Detections if scored else Truths)(
+        images.resolve(image_column), classes.resolve(label_column), *others
+    )
 
     def locate(row: int) -> str:
         return f"{file}: {path}[{row}]"
 
-    for key, declared, ids, column in (
-        ("images", photos, image_ids, boxes.images),
-        ("categories", names, class_ids, boxes.labels),
+    for key, declared, numbering, column in (
+        ("images", photos, images, boxes.images),
+        ("categories", names, classes, boxes.labels),
     ):
-        if 0 < len(declared) < len(ids):
-            row = int(np.argmax(column >= len(declared)))
-            raise ValueError(f"{locate(row)}: `{key}` has no id {ids[column[row]]!r}")
+        if 0 < len(declared) < len(numbering.ids):
+            row, unknown = int(np.argmax(column >= len(declared))), list(numbering.ids)
+            raise ValueError(f"{locate(row)}: `{key}` has no id {unknown[column[row]]!r}")
 
     files = {as_id(key): name for key, name in file_names.items()}
     files |= {key: image.file_name for key, image in photos.items()}
@@ -179,9 +178,9 @@ def read(file: Path, scored: bool) -> Side:
         "coco",
         [file],
         boxes,
-        Catalog(image_ids, _image_names([*map(files.get, image_ids)]) or None),
-        Catalog(class_ids, titles if set(names.values()) - {None} else None),
-        np.array(sizes, float) if sizes else np.zeros((len(image_ids), 2)),
+        Catalog(list(images.ids), _image_names([*map(files.get, images.ids)]) or None),
+        Catalog(list(classes.ids), titles if set(names.values()) - {None} else None),
+        np.array(sizes, float) if sizes else np.zeros((len(images.ids), 2)),
         locate,
     )
 

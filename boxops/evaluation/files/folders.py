@@ -10,7 +10,7 @@ import numpy as np
 from boxops.evaluation.dataset import Detections, Id, Truths, to_xywh
 from boxops.evaluation.display import progress
 from boxops.evaluation.files import text, voc
-from boxops.evaluation.files.side import Catalog, Side, Spellings, as_id, as_name, renumbered
+from boxops.evaluation.files.side import Catalog, Numbering, Side, as_id, as_name
 
 
 def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> Side:
@@ -22,13 +22,13 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
 
     sizes = np.zeros((len(files), 2))
     numbers, labels, counts = array("d"), [], []
-    classes = Spellings()
+    classes = Numbering()
     for image, file in enumerate(progress(files, "reading")):
         if layout == "voc":
             rows, sizes[image] = voc.parse(file, scored)
         else:
             rows = list(text.parse(file, layout, scored))
-        labels.append(classes.number([row[1] for row in rows]))
+        labels.append(classes.collect([row[1] for row in rows]))
         counts.append(len(rows))
         for row in rows:
             numbers.append(row[0])
@@ -37,14 +37,14 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
     columns = np.array(numbers).reshape(-1, 6)
     lines, extra = columns[:, 0].astype(int), columns[:, 5].copy()
     images = np.repeat(np.arange(len(files), dtype=np.int32), counts)
-    ids, indices = renumbered(np.concatenate(labels), classes)
+    indices = classes.resolve(np.concatenate(labels))
 
     def locate(row: int) -> str:
         return f"{files[images[row]]}:{lines[row]}"
 
-    for index, label in enumerate(ids):
+    for index, label in enumerate(classes.ids):
         shorter, _, last = str(label).rpartition(" ")
-        if layout != "voc" and last.isdigit() and shorter in ids and label not in names:
+        if layout != "voc" and last.isdigit() and shorter in classes.ids and label not in names:
             raise ValueError(
                 f"{locate(int(np.argmax(indices == index)))}: this is either the class {label!r}, "
                 f"or {shorter!r} with a number too many. If it is a class, list it in a names file."
@@ -58,8 +58,8 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
         if scored
         else Truths(*common, np.full(len(extra), np.nan), np.zeros(len(extra), bool), extra != 0)
     )
-    titles = [str(key) for key in ids]
-    named = any(isinstance(key, str) for key in ids)
+    titles = [str(key) for key in classes.ids]
+    named = any(isinstance(key, str) for key in classes.ids)
     if layout == "voc":  # <name>7</name> is a name, unless a names file has no such class
         named |= not names or set(titles) <= set(names)
     return Side(
@@ -67,7 +67,7 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
         files,
         boxes,
         Catalog([as_id(stem) for stem in stems], stems),
-        Catalog(ids, titles if named else None),
+        Catalog(list(classes.ids), titles if named else None),
         sizes,
         locate,
     )

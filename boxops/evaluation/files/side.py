@@ -1,7 +1,6 @@
 """One side of an evaluation, truth or detections: where it is, and what was read from it."""
 
 import re
-import stat
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -96,33 +95,27 @@ def some(keys: Sequence[Id]) -> str:
     return listed + f" and {len(keys) - 5:,} more" * (len(keys) > 5)
 
 
-class Spellings(defaultdict[int | float | str, int]):
-    """Numbers ids, as they are spelled, by their first appearance."""
+class Numbering:
+    """Numbers ids by their first appearance."""
 
-    def __init__(self) -> None:
-        super().__init__(self.__len__)
+    def __init__(self, ids: Iterable[Id] = ()) -> None:
+        self.ids = {key: i for i, key in enumerate(ids)}
+        self._spellings: defaultdict[int | float | str, int] = defaultdict()
+        self._spellings.default_factory = self._spellings.__len__
 
-    def number(self, spellings: Iterable[int | float | str]) -> np.ndarray:
-        return np.fromiter(map(self.__getitem__, spellings), np.int32)
+    def collect(self, spellings: Iterable[int | float | str]) -> np.ndarray:
+        """Provisional numbers, for `resolve`."""
+        return np.fromiter(map(self._spellings.__getitem__, spellings), np.int32)
 
-
-def renumbered(
-    column: np.ndarray, spellings: Iterable[int | float | str], known: Iterable[Id] = ()
-) -> tuple[list[Id], np.ndarray]:
-    """All ids, the `known` ones first; and `column`, which indexes `spellings`, for those ids."""
-    ids = {key: i for i, key in enumerate(known)}
-    numbers = [ids.setdefault(as_id(key), len(ids)) for key in spellings]
-    return list(ids), np.array(numbers, np.int32).take(column)
+    def resolve(self, provisional: np.ndarray) -> np.ndarray:
+        numbers = [self.ids.setdefault(as_id(key), len(self.ids)) for key in self._spellings]
+        return np.array(numbers, np.int32)[provisional]
 
 
 def read_bytes(file: Path, limit: int = MAX_FILE_BYTES) -> bytes:
-    try:
-        status = file.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        raise ValueError(f"{file}: no such file") from None
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError(f"{file}: not a regular file")
-    if (size := status.st_size) > limit:
+    if not file.is_file():
+        raise ValueError(f"{file}: {'not a regular file' if file.exists() else 'no such file'}")
+    if (size := file.stat().st_size) > limit:
         raise ValueError(f"{file}: {size:,} bytes is over the limit of {limit >> 20:,} MiB")
     return file.read_bytes()
 
