@@ -51,7 +51,7 @@ target_link_libraries(boxops_runtime PUBLIC boxops_flags OpenMP::OpenMP_CXX)
 # The ops library: the schemas and the CPU back end. It needs no Python.
 add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/cpu_backend.cpp)
 target_link_libraries(boxops PRIVATE boxops_ops boxops_runtime)
-install(TARGETS boxops LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS boxops LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)
 
 # The same kernel sources, once for each instruction set.
 function(boxops_simd_target name)
@@ -96,27 +96,28 @@ if(BOXOPS_PYTHON)
   # It must load without torch, so it has its own copy of the baseline kernels. It looks for the
   # OpenMP runtime among torch's libraries first, since the system may have none.
   Python_add_library(
-    _evaluation MODULE WITH_SOABI
+    _core MODULE WITH_SOABI
     csrc/evaluation/evaluate.cpp
     csrc/evaluation/match.cpp
     csrc/python/evaluation.cpp
     csrc/python/matching.cpp
     csrc/python/scoring.cpp
     csrc/python/suppression.cpp)
-  target_link_libraries(_evaluation PRIVATE boxops_baseline boxops_runtime)
-  target_compile_definitions(_evaluation PRIVATE BOXOPS_TARGET=baseline)
-  set_target_properties(_evaluation PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
+  target_link_libraries(_core PRIVATE boxops_baseline boxops_runtime)
+  target_compile_definitions(_core PRIVATE BOXOPS_TARGET=baseline)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
   # pybind11 is most of the work of compiling each binding, so they are compiled as one.
-  get_target_property(bindings _evaluation SOURCES)
+  get_target_property(bindings _core SOURCES)
   list(FILTER bindings INCLUDE REGEX "csrc/python/")
   set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
-  set_target_properties(_evaluation PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
-  foreach(module _C _evaluation)
+  foreach(module _C _core)
     target_link_libraries(${module} PRIVATE boxops_flags boxops_pybind11)
     target_compile_definitions(${module} PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
-    install(TARGETS ${module} LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
   endforeach()
+  install(TARGETS _C LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS _core LIBRARY DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 
 include(cmake/package.cmake)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.evaluation import Size, write_files
 from bench.peers import configure
-from boxops.evaluation.display import table
+from boxops_numpy.terminal import table
 
 _SCORE = """
 from {library} import COCO, COCOeval

@@ -23,7 +23,7 @@ import torch
 from bench.peers import configure
 from bench.timing import peak_memory
 from boxops.evaluation import Evaluator, Report, evaluate
-from boxops.evaluation.display import table
+from boxops_numpy.terminal import table
 
 BATCH = 32
 

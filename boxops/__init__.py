@@ -3,31 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from boxops import _startup
-
-# Importing torch takes seconds, and most commands do without it.
-if not _startup.IS_COMMAND:
-    from boxops import (  # noqa: F401
-        _fakes,
-        _gradients,
-        onnx,
-    )
-    from boxops._info import build_info, set_simd_target
-    from boxops.anchors import anchor_grid, decode_boxes, encode_boxes, match_anchors
-    from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
-    from boxops.formats import box_area, box_convert
-    from boxops.matching import match_boxes
-    from boxops.overlap import (
-        box_iou,
-        complete_box_iou,
-        complete_box_iou_loss,
-        distance_box_iou,
-        distance_box_iou_loss,
-        generalized_box_iou,
-        generalized_box_iou_loss,
-    )
-    from boxops.patch import patch_torchvision
-    from boxops.suppression import batched_nms, nms, soft_nms
+from boxops import (  # noqa: F401
+    _fakes,
+    _gradients,
+    onnx,
+)
+from boxops._info import build_info, set_simd_target
+from boxops.anchors import anchor_grid, decode_boxes, encode_boxes, match_anchors
+from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
+from boxops.formats import box_area, box_convert
+from boxops.matching import match_boxes
+from boxops.overlap import (
+    box_iou,
+    complete_box_iou,
+    complete_box_iou_loss,
+    distance_box_iou,
+    distance_box_iou_loss,
+    generalized_box_iou,
+    generalized_box_iou_loss,
+)
+from boxops.patch import patch_torchvision
+from boxops.suppression import batched_nms, nms, soft_nms
 
 __all__ = [
     "Detections",

@@ -1,3 +1,3 @@
-from boxops.cli import main
+from boxops_numpy.cli import main
 
 raise SystemExit(main())

@@ -5,8 +5,10 @@ from typing import Any, NoReturn
 
 import torch
 
-from boxops._startup import OPS_LIBRARY, REBUILD, folder, load_module
+from boxops_numpy import _native as core
+from boxops_numpy._native import REBUILD
 
+OPS_LIBRARY = "libboxops.so"
 _CUDA_LIBRARY = "libboxops_cuda.so"
 OPS = (
     "batched_nms",
@@ -39,8 +41,6 @@ def _load_ops(folder: Path) -> None:
         )
     if failure := _load(folder / OPS_LIBRARY):
         raise ImportError(f"{failure}. To build it for this machine, {REBUILD}.")
-    load_module("boxops._C")
-    load_module("boxops._evaluation")
 
 
 def _load_cuda(folder: Path) -> str | None:
@@ -59,6 +59,7 @@ def _refuse_cuda(*arguments: Any, **keywords: Any) -> NoReturn:
     )
 
 
+folder = core.folder.with_name("boxops")
 _load_ops(folder)
 cuda_failure = _load_cuda(folder)
 if cuda_failure:

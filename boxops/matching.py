@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from boxops import _evaluation
 from boxops._autograd import is_transformed
 from boxops._checks import check_boxes, check_tensor
+from boxops_numpy import _core
 
 _METHODS = ("best_truth", "best_detection", "greedy", "optimal")
 
@@ -55,11 +55,11 @@ def _match(
     # The types that `box_iou` computes in, and returns.
     first, second = detections.dtype, truths.dtype
     if torch.float64 in (first, second):
-        match, dtype, result = _evaluation.match_doubles, torch.float64, torch.float64
+        match, dtype, result = _core.match_doubles, torch.float64, torch.float64
     elif first.is_floating_point and second.is_floating_point:
-        match, dtype, result = _evaluation.match_floats, torch.float32, torch.float32
+        match, dtype, result = _core.match_floats, torch.float32, torch.float32
     else:
-        match, dtype, result = _evaluation.match_integers, torch.float64, torch.float32
+        match, dtype, result = _core.match_integers, torch.float64, torch.float32
     wide_scores = scores is not None and scores.dtype != torch.float32
     if scores is not None:
         scores = _packed(scores, torch.float64 if wide_scores else torch.float32)
@@ -91,7 +91,7 @@ def _optimal(
     try:
         import numpy as np
 
-        from boxops._assignment import assign
+        from boxops_numpy._assignment import assign
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"method 'optimal' needs {error.name}: run `pip install 'boxops[eval]'`",

@@ -64,4 +64,4 @@ endif()
 target_compile_options(boxops_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
 # The CUDA runtime is linked in and hidden, so it need not be the version that torch uses.
 target_link_libraries(boxops_cuda PRIVATE boxops_ops torch_cuda "-Wl,--exclude-libs,ALL")
-install(TARGETS boxops_cuda LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS boxops_cuda LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)

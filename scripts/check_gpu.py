@@ -45,7 +45,7 @@ def build_commands() -> list[Command]:
     return [
         ["cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *options],
         ["cmake", "--build", BUILD],
-        ["cmake", "--install", BUILD, "--component", "python", "--prefix", ROOT / "boxops"],
+        ["cmake", "--install", BUILD, "--component", "python", "--prefix", ROOT],
     ]
 
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import boxops
-from boxops.cli import main
+from boxops_numpy.cli import main
 
 WITH_TORCH_ALONE = """
 import runpy, sys

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 import boxops
-from boxops.cli import main
 from boxops.evaluation import Source, evaluate
-from boxops.evaluation.files import text
+from boxops_numpy.cli import main
+from boxops_numpy.files import text
 from tests.evaluation.samples import HEIGHT, WIDTH, as_tensors, export, random_coco, write
 
 TRUTH, RESULTS = random_coco(7, crowds=False)
@@ -183,7 +183,7 @@ def test_a_failure_midway_leaves_no_output(tmp_path, monkeypatch):
 
 
 def test_a_missing_extra_is_named(monkeypatch, capsys):
-    monkeypatch.delitem(sys.modules, "boxops.cli.draw", raising=False)
+    monkeypatch.delitem(sys.modules, "boxops_numpy.cli.draw", raising=False)
     monkeypatch.setitem(sys.modules, "numpy", None)
     assert main(["draw", "found.json", "-o", "a.png"]) == 2
     assert "needs numpy: run `pip install 'boxops[eval]'`" in capsys.readouterr().err
@@ -191,10 +191,10 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "command",
-    ["-m boxops eval truth.json found.json", "bin/boxops tune truth.json found.json"],
+    ["bin/boxops eval truth.json found.json", "bin/boxops tune truth.json found.json"],
 )
 def test_a_command_imports_only_what_it_needs(tmp_path, monkeypatch, command):
-    write(tmp_path / "bin", {"boxops": "from _boxops_command import main\nmain()"})
+    write(tmp_path / "bin", {"boxops": "from boxops_numpy.cli import main\nmain()"})
     monkeypatch.setenv("PYTHONPATH", str(Path(boxops.__file__).parents[1]))
     arguments = [sys.executable, "-X", "importtime", *command.split()]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)

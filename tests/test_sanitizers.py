@@ -68,7 +68,7 @@ def main():
     }
     for path in mapped:
         if (
-            Path(path).name.startswith(("libboxops", "_C.", "_evaluation."))
+            Path(path).name.startswith(("libboxops", "_C.", "_core."))
             and "torch" not in Path(path).parts
         ):
             print("loaded", path)

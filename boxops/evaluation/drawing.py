@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from boxops.evaluation.groups import Groups, match_groups, nms_groups
-from boxops.evaluation.protocols import Protocol
 from boxops.evaluation.tensors import Names, merge, read_batch
+from boxops_numpy.evaluation.protocols import Protocol
+from boxops_numpy.plots.groups import Groups, match_groups, nms_groups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +45,7 @@ def draw_matches(
 
 
 def _figure(groups: Groups, photo: Any) -> "Figure":
-    from boxops.evaluation.pictures import picture  # Matplotlib is slow to import
+    from boxops_numpy.plots.boxes import picture  # Matplotlib is slow to import
 
     if isinstance(photo, Tensor):
         photo = photo.movedim(0, -1) if photo.dim() == 3 and len(photo) <= 4 else photo

@@ -2,10 +2,10 @@
 
 import torch.distributed
 
-from boxops.evaluation.protocols import Protocol, Thresholds
-from boxops.evaluation.report import Report
-from boxops.evaluation.scoring import score
 from boxops.evaluation.tensors import Batch, Items, Names, merge, read_batch
+from boxops_numpy.evaluation.protocols import Protocol, Thresholds
+from boxops_numpy.evaluation.report import Report
+from boxops_numpy.evaluation.scoring import score
 
 
 class Evaluator:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from boxops.evaluation.dataset import (
+from boxops_numpy.evaluation.dataset import (
     Dataset,
     Detections,
     Id,

@@ -9,7 +9,7 @@ int boxops::python::threads() {
   return torch.is_none() ? omp_get_max_threads() : torch.attr("get_num_threads")().cast<int>();
 }
 
-PYBIND11_MODULE(_evaluation, module) {
+PYBIND11_MODULE(_core, module) {
   module.attr("version") = BOXOPS_VERSION;
   boxops::python::bind_matching(module);
   boxops::python::bind_scoring(module);

@@ -5,7 +5,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from boxops.evaluation import Source, evaluate
-from boxops.evaluation.files import coco, side
+from boxops_numpy.files import coco, side
 from tests.evaluation.samples import HEIGHT, WIDTH, export, random_coco, voc_xml, write
 
 BOM = "\ufeff"

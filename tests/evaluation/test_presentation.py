@@ -7,7 +7,7 @@ import torch
 from matplotlib.text import Text
 from PIL import Image
 
-from boxops.evaluation import Evaluator, draw_matches, draw_nms, plots
+from boxops.evaluation import Evaluator, draw_matches, draw_nms
 
 NAMES = ["=cmd", "[bold]", "$x^$", "_hidden", "a\x1b[2J"]
 BOXES = torch.tensor([[20.0 * i, 0, 20 * i + 10, 10] for i in range(5)])
@@ -38,7 +38,7 @@ def test_wide_characters_keep_the_columns_aligned():
     assert lines[1].replace("犬犬犬", "abcdef") == lines[2]
 
 
-@pytest.mark.parametrize("plot", [plots.precision_recall, plots.ap, plots.confusion])
+@pytest.mark.parametrize("plot", [charts.precision_recall, charts.ap, charts.confusion])
 def test_labels_stay_text_in_plots(plot):
     assert set(NAMES[:4]) <= texts(plot(report_with(NAMES)))
 

@@ -1,0 +1,40 @@
+"""Separates finding an object from naming it."""
+
+from typing import Any
+
+import numpy as np
+
+from boxops_numpy.evaluation.dataset import Dataset
+from boxops_numpy.terminal import progress
+
+
+def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
+    """Matches each image optimally, whatever the labels, and sums over the images."""
+    from boxops_numpy._assignment import assign  # SciPy is slow to import
+
+    truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
+    detections = dataset.detections
+    truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)
+    images = list(zip(detections.rows_by_image(count), truths.rows_by_image(count), strict=True))
+
+    ious: list[float] = []
+    agreements: list[bool] = []
+    for rows, truth_rows in progress(images, "diagnosing"):
+        i, j, their_ious = assign(boxes[rows], truth_boxes[truth_rows], detections.scores[rows])
+        ious += their_ious.tolist()
+        agreements += (detections.labels[rows[i]] == truths.labels[truth_rows[j]]).tolist()
+
+    def table(right: np.ndarray) -> dict[str, int]:
+        tp = int(right.sum())
+        return {"tp": tp, "fp": len(detections) - tp, "fn": len(truths) - tp}
+
+    located, named = np.array(ious) >= iou_threshold, np.array(agreements, bool)
+    places = sum(max(len(rows), len(truth_rows)) for rows, truth_rows in images)
+    return {
+        "pairs": len(ious),
+        "mean_iou": sum(ious) / places if places else None,
+        "class_accuracy": float(named.mean()) if ious else None,
+        "localization": table(located),
+        "recognition": table(named),
+        "joint": table(located & named),
+    }

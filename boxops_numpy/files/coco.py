@@ -1,0 +1,207 @@
+"""COCO JSON: a data set, or a list of results."""
+
+import codecs
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from boxops_numpy.evaluation.dataset import Detections, Id, Truths
+from boxops_numpy.files.side import (
+    MAX_JSON_BYTES,
+    SWAPPED,
+    Catalog,
+    Numbering,
+    Side,
+    as_id,
+    as_name,
+    read_bytes,
+)
+from boxops_numpy.terminal import progress
+
+_PIECE_BYTES = 1 << 17
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
+_LIST = re.compile(rb"\s*\[")
+
+
+class _Box(msgspec.Struct, gc=False):
+    image_id: int | float | str
+    category_id: int | float | str
+    bbox: tuple[float, float, float, float]
+
+
+class _Detection(_Box, gc=False):
+    score: float
+    file_name: str | None = None
+
+
+class _Truth(_Box, gc=False):
+    area: float | None = None
+    iscrowd: bool | float | None = None
+    difficult: bool | float | None = None
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: int | float | str
+    file_name: str | None = None
+    width: float | None = None
+    height: float | None = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: int | float | str
+    name: str | int | None = None
+
+
+_Annotation = TypeVar("_Annotation")
+
+
+class _Document(msgspec.Struct, Generic[_Annotation]):
+    annotations: list[_Annotation]
+    images: list[_Image] | None = None
+    categories: list[_Category] | None = None
+
+
+def _contents(file: Path) -> bytes:
+    return read_bytes(file, MAX_JSON_BYTES).removeprefix(codecs.BOM_UTF8)
+
+
+def _decode(file: Path, data: bytes, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=kind, strict=False)
+    except msgspec.ValidationError as error:
+        hint = f". {SWAPPED}" if "required field `score`" in str(error) else ""
+        raise ValueError(f"{file}: {error}{hint}") from None
+    except msgspec.DecodeError as error:
+        found = re.search(r"\(byte (\d+)\)", str(error))
+        offset = int(found[1]) if found else len(data)
+        line, near = data.count(b"\n", 0, offset) + 1, data[max(0, offset - 20) : offset + 20]
+        raise ValueError(f"{file}:{line}: {error}, near {repr(near)[1:]}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{file}: not UTF-8 text. Save the file as UTF-8.") from None
+    except RecursionError:
+        limit = sys.getrecursionlimit()
+        raise ValueError(f"{file}: nested deeper than the limit of about {limit} levels") from None
+
+
+def _results(file: Path, data: bytes) -> Iterator[list[_Detection]]:
+    """Decodes a list a piece at a time, so that its objects stay few and in the cache.
+
+    A cut inside an item or a string leaves a piece that does not decode. Then, as after any error,
+    the whole list is decoded at once, which also gives an error its true place.
+    """
+    cuts = [
+        cut
+        for offset in range(_PIECE_BYTES, len(data), _PIECE_BYTES)
+        if (cut := _BETWEEN_OBJECTS.search(data, offset, offset + _PIECE_BYTES))
+    ]
+    start, opening, done = 0, b"", 0
+    for cut in progress([*cuts, None], "reading"):
+        piece = (data[start : cut.start()], b"}]") if cut else (data[start:],)
+        try:
+            items = _decode(file, b"".join((opening, *piece)), list[_Detection])
+        except ValueError:
+            yield _decode(file, data, list[_Detection])[done:]
+            return
+        yield items
+        start, opening, done = cut.end() if cut else 0, b"[{", done + len(items)
+
+
+def _declared(file: Path, key: str, entries: Sequence[tuple[Any, Any]]) -> dict[Id, Any]:
+    declared: dict[Id, Any] = {}
+    for i, (spelling, entry) in enumerate(entries):
+        if declared.setdefault(as_id(spelling), entry) != entry:
+            raise ValueError(f"{file}: $.{key}[{i}]: the id {spelling!r} is already in use")
+    return declared
+
+
+def _image_names(file_names: Sequence[str | None]) -> list[str] | None:
+    """The stems; or the whole paths, if only those tell the images apart."""
+    paths = [as_name(name or "").replace("\\", "/") for name in file_names]
+    files = [path.rpartition("/")[2] for path in paths]
+    stems = [file.rpartition(".")[0] or file for file in files]
+    return next((names for names in (stems, paths) if len(set(names) - {""}) == len(paths)), None)
+
+
+def read(file: Path, scored: bool) -> Side:
+    data = _contents(file)
+    if not _LIST.match(data):
+        document = _decode(file, data, _Document[_Detection] if scored else _Document[_Truth])
+        pieces, path = iter([document.annotations]), "$.annotations"
+    elif scored:
+        document, pieces, path = _Document([]), _results(file, data), "$"
+    else:
+        raise ValueError(f"{file}: expected a data set with `annotations`, got a list. {SWAPPED}")
+    photos = _declared(file, "images", [(image.id, image) for image in document.images or ()])
+    names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
+
+    images, classes = Numbering(photos), Numbering(names)
+    parts, file_names = [], {}
+    for piece in pieces:
+        parts.append(
+            (
+                images.collect([box.image_id for box in piece]),
+                classes.collect([box.category_id for box in piece]),
+                np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
+                *_other_columns(piece, scored),
+            )
+        )
+        if scored and piece and piece[0].file_name:  # as in ultralytics' results
+            file_names.update({box.image_id: box.file_name for box in piece})
+    del data
+    image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
+    boxes = (Detections if scored else Truths)(
+        images.resolve(image_column), classes.resolve(label_column), *others
+    )
+
+    def locate(row: int) -> str:
+        return f"{file}: {path}[{row}]"
+
+    for key, declared, numbering, column in (
+        ("images", photos, images, boxes.images),
+        ("categories", names, classes, boxes.labels),
+    ):
+        if 0 < len(declared) < len(numbering.ids):
+            row, unknown = int(np.argmax(column >= len(declared))), list(numbering.ids)
+            raise ValueError(f"{locate(row)}: `{key}` has no id {unknown[column[row]]!r}")
+
+    files = {as_id(key): name for key, name in file_names.items()}
+    files |= {key: image.file_name for key, image in photos.items()}
+    sizes = [(image.width or 0, image.height or 0) for image in photos.values()]
+    titles = [as_name(str(key if name is None else name)) for key, name in names.items()]
+    return Side(
+        "coco",
+        [file],
+        boxes,
+        Catalog(list(images.ids), _image_names([*map(files.get, images.ids)]) or None),
+        Catalog(list(classes.ids), titles if set(names.values()) - {None} else None),
+        np.array(sizes, float) if sizes else np.zeros((len(images.ids), 2)),
+        locate,
+    )
+
+
+def _other_columns(piece: list[Any], scored: bool) -> tuple[np.ndarray, ...]:
+    if scored:
+        return (np.fromiter([box.score for box in piece], float),)
+    return (
+        np.array([box.area for box in piece], float),  # None becomes NaN
+        np.array([box.iscrowd for box in piece], bool),
+        np.array([box.difficult for box in piece], bool),
+    )
+
+
+def rewrite(file: Path, kept: np.ndarray, scores: np.ndarray, changed: np.ndarray) -> bytes:
+    """The file with only the detections `kept`. Where those have `changed`, they get `scores`."""
+    fields = dict[str, msgspec.Raw]
+    document = _decode(file, _contents(file), list[msgspec.Raw] | fields)
+    listed = isinstance(document, list)
+    items = document if listed else _decode(file, document["annotations"], list[msgspec.Raw])
+    items = [items[row] for row in kept.tolist()]
+    for row, score in zip(np.flatnonzero(changed).tolist(), scores[changed].tolist(), strict=True):
+        items[row] = {**_decode(file, items[row], fields), "score": score}
+    return msgspec.json.encode(items if listed else {**document, "annotations": items})

@@ -1,0 +1,1 @@
+"""Plots of reports, and pictures of boxes. They need Matplotlib."""
