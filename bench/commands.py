@@ -11,6 +11,7 @@ from bench.evaluation import Size, write_files
 from bench.peers import configure
 from boxops_numpy.terminal import table
 
+_SCRIPT = "from boxops_numpy.cli import main; raise SystemExit(main())"  # what `boxops` runs
 _SCORE = """
 from {library} import COCO, COCOeval
 truth = COCO("truth.json")
@@ -94,7 +95,7 @@ def main() -> None:
         write_files(Size(options.images), Path(folder))
         for name, (command, scripts) in zip(names, COMMANDS.items(), strict=True):
             if name in options.commands:
-                ours = best_seconds(["-m", "boxops", *command.split()], folder, options.seconds)
+                ours = best_seconds(["-c", _SCRIPT, *command.split()], folder, options.seconds)
                 for peer, script in scripts.items():
                     theirs = best_seconds(["-c", script], folder, options.seconds)
                     rows.append((name, ours, peer, theirs, f"{theirs / ours:.1f}x"))

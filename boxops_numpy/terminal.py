@@ -26,6 +26,11 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" and "5,000 images"."""
+    return f"{count:,} {noun}" + ("es" if noun[-1] in "sx" else "s") * (count != 1)
+
+
 def cell(value: object) -> str:
     if value is None:
         return "-"

@@ -3,12 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import boxops
 from boxops_numpy.cli import main
 
-WITH_TORCH_ALONE = """
+WITHOUT_EXTRAS = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["numpy", "scipy", "msgspec", "rich", "matplotlib", "PIL"]))
+sys.modules.update(dict.fromkeys(["scipy", "msgspec", "matplotlib", "PIL"]))
 runpy.run_module("boxops", run_name="__main__")
 """
 
@@ -21,13 +23,15 @@ def test_demo_prints_what_was_kept(capsys):
     assert boxops.build_info()["simd_target"] in text
 
 
-def test_demo_needs_torch_alone():
+@pytest.mark.slow
+def test_demo_needs_no_extra():
     done = subprocess.run(
-        [sys.executable, "-c", WITH_TORCH_ALONE, "demo", "--json"],
+        [sys.executable, "-c", WITHOUT_EXTRAS, "demo", "--json"],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         check=True,
     )
+    assert not done.stderr
     result = json.loads(done.stdout)
     assert result["equals_reference"]
     assert len(result["kept"]) == 40

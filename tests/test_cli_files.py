@@ -183,10 +183,11 @@ def test_a_failure_midway_leaves_no_output(tmp_path, monkeypatch):
 
 
 def test_a_missing_extra_is_named(monkeypatch, capsys):
-    monkeypatch.delitem(sys.modules, "boxops_numpy.cli.draw", raising=False)
-    monkeypatch.setitem(sys.modules, "numpy", None)
+    for module in ("cli.draw", "plots.overlay"):
+        monkeypatch.delitem(sys.modules, f"boxops_numpy.{module}", raising=False)
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     assert main(["draw", "found.json", "-o", "a.png"]) == 2
-    assert "needs numpy: run `pip install 'boxops[eval]'`" in capsys.readouterr().err
+    assert "needs matplotlib: run `pip install 'boxops[eval]'`" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -201,12 +202,6 @@ def test_a_command_imports_only_what_it_needs(tmp_path, monkeypatch, command):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "mAP" in done.stdout and "numpy" in imported
     assert not imported & {"torch", "scipy", "matplotlib", "PIL", "yaml", "tqdm"}
-
-
-def test_a_program_that_looks_like_the_command_gets_the_whole_package(tmp_path, monkeypatch):
-    write(tmp_path / "bin", {"boxops": "import boxops\nboxops.nms, boxops.evaluation.Evaluator"})
-    monkeypatch.setenv("PYTHONPATH", str(Path(boxops.__file__).parents[1]))
-    assert subprocess.run([sys.executable, "bin/boxops", "eval"]).returncode == 0
 
 
 def test_tune_finds_the_threshold_between_neighbours_and_duplicates(run, tmp_path):

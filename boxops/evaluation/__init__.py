@@ -1,14 +1,6 @@
-"""How good detections are, and why they fail: COCO and VOC metrics from tensors or files."""
+"""`boxops_numpy.evaluation`, for tensors on any device and for distributed runs."""
 
-try:
-    from boxops.evaluation.drawing import draw_matches, draw_nms
-    from boxops.evaluation.evaluator import Evaluator
-    from boxops_numpy.evaluation.from_files import evaluate
-    from boxops_numpy.evaluation.report import Report
-    from boxops_numpy.files import Source
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        f"boxops.evaluation needs {error.name}: run `pip install 'boxops[eval]'`", name=error.name
-    ) from error
+from boxops.evaluation.tensors import Evaluator, draw_matches, draw_nms
+from boxops_numpy.evaluation import Report, Source, evaluate
 
 __all__ = ["Evaluator", "Report", "Source", "draw_matches", "draw_nms", "evaluate"]

@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"note: {note!r}", file=sys.stderr)
         return 0
     except ModuleNotFoundError as error:
-        message = f"needs {error.name}: run `pip install 'boxops[eval]'`"
+        message = f"needs {str(error.name).partition('.')[0]}: run `pip install 'boxops[eval]'`"
     except (OSError, ValueError) as error:
         message = " ".join(str(error).splitlines())
     print(f"boxops {arguments.command}: {message}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`boxops demo`: NMS on a built-in scene. It needs torch alone."""
+"""`boxops demo`: NMS on a built-in scene. It is the one command that imports torch."""
 
 import argparse
 import timeit

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from boxops_numpy.cli import inputs
-from boxops_numpy.evaluation.dataset import Id
+from boxops_numpy.dataset import Id
+from boxops_numpy.evaluation.drawing import captions, match_groups, nms_groups
 from boxops_numpy.evaluation.protocols import Protocol
 from boxops_numpy.evaluation.suppression import Suppression
 from boxops_numpy.files import images
 from boxops_numpy.files.reading import read
 from boxops_numpy.files.side import as_id, as_name, some
 from boxops_numpy.plots import charts
-from boxops_numpy.plots.boxes import picture
-from boxops_numpy.plots.groups import Groups, captions, match_groups, nms_groups
+from boxops_numpy.plots.overlay import Groups, overlay
 
 
 def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     stem, groups = (_matches if arguments.truth else _suppression)(arguments)
     arguments.photo = arguments.photo or photos.get(stem)
     inputs.protect(arguments, arguments.output)
-    charts.save(picture(groups, arguments.photo), arguments.output)
+    charts.save(overlay(groups, arguments.photo), arguments.output)
     counts = {name: len(boxes) for name, (boxes, _) in groups.items()}
     summary = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     data = {"image": stem, **counts, "output": str(arguments.output)}

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from boxops_numpy.evaluation.dataset import Dataset
+from boxops_numpy.dataset import Dataset
 from boxops_numpy.evaluation.protocols import Protocol
 from boxops_numpy.evaluation.suppression import Suppression
 from boxops_numpy.files import Source, load
@@ -26,7 +26,7 @@ def source(arguments: Namespace, role: str) -> Source:
 
 def dataset(arguments: Namespace, protocol: Protocol) -> Dataset:
     sources = source(arguments, "truth"), source(arguments, "detection")
-    return load(*sources, protocol, arguments.image_sizes, arguments.min_score)
+    return load(*sources, protocol.voc, arguments.image_sizes, arguments.min_score)
 
 
 def suppression(arguments: Namespace, thresholds: Any) -> tuple[Suppression, str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import Dataset
+from boxops_numpy.dataset import Dataset
 from boxops_numpy.terminal import progress
 
 

@@ -37,4 +37,4 @@ def evaluate(
         image_sizes: for relative coordinates: the folder of the images, or one (width, height).
     """
     rules = Protocol(protocol, iou_thresholds, max_detections)
-    return score(load(truth, detections, rules, image_sizes, min_score), rules, diagnose)
+    return score(load(truth, detections, rules.voc, image_sizes, min_score), rules, diagnose)

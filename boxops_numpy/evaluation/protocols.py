@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxops_numpy import _core
-from boxops_numpy.evaluation.dataset import Detections, Truths
+from boxops_numpy.dataset import ScoredBoxes, Truths
 
 Thresholds = float | Sequence[float] | None
 
@@ -63,7 +63,7 @@ class Protocol:
         return truths.crowd | truths.difficult if self.voc else truths.crowd
 
     def apply(
-        self, truths: Truths, detections: Detections, classes: int, by_area: bool = False
+        self, truths: Truths, detections: ScoredBoxes, classes: int, by_area: bool = False
     ) -> Outcome:
         own_areas = truths.xywh[:, 2] * truths.xywh[:, 3]
         arrays = _core.evaluate(

@@ -85,7 +85,24 @@ class Report:
         """Writes precision-recall, AP by class and the confusion matrix as PNG files."""
         from boxops_numpy.plots import charts  # Matplotlib is slow to import
 
-        return charts.save_report(self, Path(folder))
+        classes = [
+            charts.ClassResult(
+                name, row["tp"] + row["fn"], row["AP"], row["AP"], *self.curves[name]
+            )
+            for name, row in self.per_class.items()
+            if name in self.curves
+        ]
+        iou = self.counted_iou
+        figures = {
+            "precision_recall": charts.precision_recall(classes, iou),
+            "ap": charts.ap(classes, f"AP by class ({self.protocol}): mAP {cell(self.mAP)}"),
+            "confusion": charts.confusion(
+                list(self.per_class), self.confusions, f"Confusions at IoU {iou:g}"
+            ),
+        }
+        for name, figure in figures.items():
+            charts.save(figure, Path(folder, f"{name}.png"))
+        return [Path(folder, f"{name}.png") for name in figures]
 
     def __repr__(self) -> str:
         rows = [(name, *row.values()) for name, row in self.per_class.items() if _occurs(row)]

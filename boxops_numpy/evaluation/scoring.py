@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from boxops_numpy import _core
-from boxops_numpy.evaluation.dataset import Dataset, Detections
+from boxops_numpy.dataset import Dataset, ScoredBoxes
 from boxops_numpy.evaluation.diagnosis import diagnosis
 from boxops_numpy.evaluation.protocols import Outcome, Protocol
 from boxops_numpy.evaluation.report import Curve, Report
 
-_SHARES = 16
+_STAND_IN_LABELS = 16  # enough to keep several threads busy
 
 
 def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Report:
@@ -96,7 +96,7 @@ def _curves(dataset: Dataset, outcome: Outcome) -> dict[str, Curve]:
     return curves
 
 
-def _best_f1(detections: Detections, outcome: Outcome) -> dict[str, float] | None:
+def _best_f1(detections: ScoredBoxes, outcome: Outcome) -> dict[str, float] | None:
     """Over all classes together. F1 rises only at a true positive, so their scores are tried."""
     right = np.sort(detections.scores[outcome.matches >= 0])[::-1]
     if not len(right):
@@ -126,12 +126,12 @@ def _confusions(
     right = detections.labels[kept[matches >= 0]]
     wrong = detections[kept[matches == _core.FALSE_POSITIVE]]
     missed = dataset.truths[protocol.missed(dataset.truths, matches)]
-    # Threads share out classes, so the images are dealt out as if they were those.
+    # Match ignoring class. The kernel runs labels in parallel, so `image % 16` serves as the label.
     sides = (
-        replace(missed, labels=missed.images % _SHARES),
-        replace(wrong, labels=wrong.images % _SHARES),
+        replace(missed, labels=missed.images % _STAND_IN_LABELS),
+        replace(wrong, labels=wrong.images % _STAND_IN_LABELS),
     )
-    mistaken_for = protocol.for_single_matches().apply(*sides, _SHARES).matches
+    mistaken_for = protocol.for_single_matches().apply(*sides, _STAND_IN_LABELS).matches
     unseen = missed.labels[protocol.missed(missed, mistaken_for)]
     actual = np.append(missed.labels, background)[np.maximum(mistaken_for, -1)]
 

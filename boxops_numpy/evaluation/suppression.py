@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxops_numpy import _core
-from boxops_numpy.evaluation.dataset import Detections
+from boxops_numpy.dataset import ScoredBoxes
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Suppression:
         if not self.sigma > 0:
             raise ValueError(f"sigma must be above 0, got {self.sigma:g}")
 
-    def apply(self, detections: Detections) -> tuple[np.ndarray, np.ndarray]:
+    def apply(self, detections: ScoredBoxes) -> tuple[np.ndarray, np.ndarray]:
         """The rows that stay, in their own order, and their scores."""
         groups = detections.images.astype(np.int64) << 32
         if not self.class_agnostic:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import Detections, Id, Truths
+from boxops_numpy.dataset import Id, ScoredBoxes, Truths
 from boxops_numpy.files.side import (
     MAX_JSON_BYTES,
     SWAPPED,
@@ -155,7 +155,7 @@ def read(file: Path, scored: bool) -> Side:
             file_names.update({box.image_id: box.file_name for box in piece})
     del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
-    boxes = (Detections if scored else Truths)(
+    boxes = (ScoredBoxes if scored else Truths)(
         images.resolve(image_column), classes.resolve(label_column), *others
     )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import Detections, Id, Truths, to_xywh
+from boxops_numpy.dataset import Id, ScoredBoxes, Truths, to_xywh
 from boxops_numpy.files import text, voc
 from boxops_numpy.files.side import Catalog, Numbering, Side, as_id, as_name
 from boxops_numpy.terminal import progress
@@ -54,7 +54,7 @@ def read(files: list[Path], layout: str, scored: bool, names: Sequence[Id]) -> S
     with np.errstate(all="ignore"):  # what is not finite is reported later, with its line
         common = images, indices, to_xywh(columns[:, 1:5].copy(), fmt)
     boxes = (
-        Detections(*common, extra)
+        ScoredBoxes(*common, extra)
         if scored
         else Truths(*common, np.full(len(extra), np.nan), np.zeros(len(extra), bool), extra != 0)
     )

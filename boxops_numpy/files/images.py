@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import SomeBoxes
+from boxops_numpy.dataset import SomeBoxes
 from boxops_numpy.files.side import Side, as_name
 from boxops_numpy.terminal import progress
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import Boxes, Dataset, Id, distinct_names, id_order
-from boxops_numpy.evaluation.protocols import Protocol
+from boxops_numpy.dataset import Boxes, Dataset, Id, distinct_names, id_order
 from boxops_numpy.files import images
 from boxops_numpy.files.images import ImageSizes
 from boxops_numpy.files.reading import read
@@ -25,7 +24,7 @@ _FAR = 0.1  # at most this share of a side's boxes stick out by this share of th
 def load(
     truth_source: str | Path | Source,
     detection_source: str | Path | Source,
-    protocol: Protocol,
+    voc: bool,
     image_sizes: ImageSizes = None,
     min_score: float | None = None,
 ) -> Dataset:
@@ -34,7 +33,7 @@ def load(
     truth, found = read(truth_source, "truth"), read(detection_source, "detection")
     if truth.is_one_image and found.is_one_image:  # whatever the two files are called
         found = replace(found, images=truth.images)
-    titles, truth_images, found_images = _join_images(truth, found, protocol, image_sizes)
+    titles, truth_images, found_images = _join_images(truth, found, voc, image_sizes)
     stems = list(titles.values())
     (classes, truth_labels, found_labels), notes = _join_classes(truth, found)
     truths, detections = (
@@ -57,7 +56,7 @@ def load(
         if image_sizes is None:
             idle = ~images.are_known(sizes)  # those whose size changes no match
             # IoU needs no sizes if both sides are relative, but for the pixel that VOC adds.
-            if protocol.voc or truth.relative != found.relative:
+            if voc or truth.relative != found.relative:
                 idle[np.intersect1d(truths.images, detections.images)] = False
             sizes[idle] = 1
             in_pixels = not any(
@@ -66,7 +65,7 @@ def load(
             )
         truths = images.in_pixels(truth, truths, sizes, stems)
         detections = images.in_pixels(found, detections, sizes, stems)
-    if not in_pixels and not protocol.voc:
+    if not in_pixels and not voc:
         notes.append(f"the statistics by size need the images' sizes. {images.ASK_FOR_SIZES}")
 
     notes += _oddities(truth, truths, sizes, "truth")
@@ -130,7 +129,7 @@ def _places(order: Sequence[Id], *sides: Sequence[Id]) -> list[np.ndarray]:
     return [np.array([index.get(key, -1) for key in keys], np.int32) for keys in sides]
 
 
-def _join_images(truth: Side, found: Side, protocol: Protocol, image_sizes: ImageSizes) -> Joined:
+def _join_images(truth: Side, found: Side, voc: bool, image_sizes: ImageSizes) -> Joined:
     keys, found_keys = _keys(truth.images, found.images)
     titles = dict(zip(keys, truth.images.titles, strict=True))
     if len(titles) < len(keys):
@@ -151,7 +150,7 @@ def _join_images(truth: Side, found: Side, protocol: Protocol, image_sizes: Imag
 
     # This order breaks ties of score.
     ranks: dict[Id, Id] = dict(titles)
-    if truth.layout == "coco" and not (protocol.voc and truth.images.names):
+    if truth.layout == "coco" and not (voc and truth.images.names):
         ranks = dict(zip(keys, truth.images.ids, strict=True))
     order = sorted(titles, key=lambda key: id_order(ranks[key]))
     places, found_places = _places(order, keys, found_keys)

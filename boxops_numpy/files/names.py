@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from boxops_numpy.evaluation.dataset import Id
+from boxops_numpy.dataset import Id
 from boxops_numpy.files.side import as_name, read_text
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import Id, are_fractions
+from boxops_numpy.dataset import Id, are_fractions
 from boxops_numpy.files import coco
 from boxops_numpy.files.names import read_names
 from boxops_numpy.files.side import RENUMBER, Catalog, Side, Source, some

@@ -10,7 +10,7 @@ from typing import Generic
 
 import numpy as np
 
-from boxops_numpy.evaluation.dataset import Id, SomeBoxes
+from boxops_numpy.dataset import Id, SomeBoxes
 
 LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco")
 MAX_JSON_BYTES = 4 << 30

@@ -1,1 +1,1 @@
-"""Plots of reports, and pictures of boxes. They need Matplotlib."""
+"""`charts` plots a report's numbers, and `overlay` draws boxes on a photo. Both need Matplotlib."""

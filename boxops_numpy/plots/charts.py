@@ -2,17 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from boxops_numpy.evaluation.report import Report
 from boxops_numpy.files.outputs import staged
-from boxops_numpy.plots.style import BLUE, GREY, RED, as_typed, new_axes, shortened
-from boxops_numpy.terminal import cell
+from boxops_numpy.plots.style import BLUE, GREEN, GREY, RED, as_typed, new_axes, shortened
+from boxops_numpy.terminal import counted
 
 _NAMED_CURVES, _BARS, _MATRIX_CLASSES = 10, 100, 30
+
+
+class ClassResult(NamedTuple):
+    """A class that has truths. The arrays have a point for each true positive, by falling score."""
+
+    name: str
+    truths: int
+    ap: float
+    counted_ap: float  # at the IoU threshold of the arrays
+    scores: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
 
 
 def save(figure: Figure, file: Path) -> None:
@@ -20,67 +32,86 @@ def save(figure: Figure, file: Path) -> None:
         figure.savefig(draft, format=file.suffix[1:] or "png")
 
 
-def save_report(report: Report, folder: Path) -> list[Path]:
-    plots = {folder / f"{plot.__name__}.png": plot for plot in (precision_recall, ap, confusion)}
-    for file, plot in plots.items():
-        save(plot(report), file)
-    return list(plots)
+def _remark(shown: int, count: int) -> str:
+    return f"\nthe {shown} commonest of {count:,} classes" * (count > shown)
 
 
-def _commonest(report: Report, names: Sequence[str], count: int) -> tuple[list[str], str]:
-    """At most `count` of the classes, those with the most truths; and a remark if some are left."""
-    rows = report.per_class
-    chosen = sorted(names, key=lambda name: -rows[name]["tp"] - rows[name]["fn"])[:count]
-    return chosen, f"\nthe {count} commonest of {len(names):,} classes" * (len(names) > count)
+def _commonest(classes: Sequence[ClassResult], count: int) -> list[ClassResult]:
+    return sorted(classes, key=lambda result: -result.truths)[:count]
 
 
-def precision_recall(report: Report) -> Figure:
-    figure, axes = new_axes(8, 5)
-    named, remark = _commonest(report, list(report.curves), _NAMED_CURVES)
+def precision_recall(classes: Sequence[ClassResult], iou: float) -> Figure:
+    figure, axes = new_axes(8.5, 5)
+    named = _commonest(classes, _NAMED_CURVES)
     recalls = np.linspace(0, 1, 1001)
     envelopes = {}
-    for name, curve in report.curves.items():
-        envelope = np.maximum.accumulate(np.append(curve.precision, 0)[::-1])[::-1]
-        envelopes[name] = envelope[np.searchsorted(curve.recall, recalls)]
-    lines = [axes.plot(recalls, envelopes[name], linewidth=1)[0] for name in named]
-    labels = list(map(shortened, named))
+    for result in classes:
+        envelope = np.maximum.accumulate(np.append(result.precision, 0)[::-1])[::-1]
+        envelopes[result.name] = envelope[np.searchsorted(result.recall, recalls)]
+    lines = [axes.plot(recalls, envelopes[result.name], linewidth=1)[0] for result in named]
+    labels = [f"{shortened(result.name)}: AP {result.counted_ap:.3f}" for result in named]
     if len(envelopes) > 1:
         lines += axes.plot(recalls, np.mean(list(envelopes.values()), 0), "k", linewidth=2.5)
-        labels.append("mean of all classes")
+        labels.append(f"all classes: mAP {np.mean([c.counted_ap for c in classes]):.3f}")
     if lines:
         # Labels are set afterwards, because a legend may drop those that start with "_".
         legend = figure.legend(lines, ["-"] * len(lines), loc="outside right center", frameon=False)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=label, **as_typed())
     axes.set(xlabel="recall", ylabel="precision (envelope)", xlim=(0, 1.01), ylim=(0, 1.02))
-    axes.set_title(f"Precision and recall at IoU {report.counted_iou:g}{remark}")
+    axes.set_title(f"Precision and recall at IoU {iou:g}{_remark(len(named), len(classes))}")
     axes.grid(alpha=0.3)
     return figure
 
 
-def ap(report: Report) -> Figure:
-    names, remark = _commonest(report, list(report.curves), _BARS)
-    names.sort(key=lambda name: report.per_class[name]["AP"])
-    figure, axes = new_axes(7, 1.5 + 0.2 * len(names))
-    bars = axes.barh(
-        range(len(names)), [report.per_class[name]["AP"] for name in names], color=BLUE
-    )
-    axes.bar_label(bars, fmt="%.3f", padding=3, fontsize=8)
-    axes.set_yticks(range(len(names)), map(shortened, names), fontsize=9, **as_typed())
-    axes.set(xlabel="AP", xlim=(0, 1.1), ylim=(-0.7, max(len(names), 1) - 0.3))
-    axes.set_title(f"AP by class ({report.protocol}): mAP {cell(report.mAP)}{remark}")
+def f1(
+    scores: np.ndarray, precision: np.ndarray, recall: np.ndarray, iou: float, best: str
+) -> Figure:
+    """The arrays are over all classes together, by falling score. `best` spells the best score."""
+    figure, axes = new_axes(7, 4.5)
+    if len(scores):
+        values = 2 * precision * recall / (precision + recall)
+        for name, curve, style in (
+            ("precision", precision, {"color": GREEN, "linestyle": "--"}),
+            ("recall", recall, {"color": GREY, "linestyle": ":"}),
+            ("F1", values, {"color": BLUE, "linewidth": 2.5}),
+        ):
+            axes.step(scores, curve, where="post", label=name, **style)
+        top = values.argmax()
+        label = f"best F1 {values[top]:.3f} at score ≥ {best}"
+        axes.plot(scores[top], values[top], "o", color=RED, label=label)
+        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    axes.set(xlabel="lowest score kept", ylim=(0, 1.02))
+    axes.set_title(f"F1 against the score, at IoU {iou:g}, over all classes together")
+    axes.grid(alpha=0.3)
     return figure
 
 
-def confusion(report: Report) -> Figure:
-    everything = list(report.per_class)
-    present = [everything[i] for i in np.unique(report.confusions[:, :2]) if i < len(everything)]
-    names, remark = _commonest(report, present, _MATRIX_CLASSES)
+def ap(classes: Sequence[ClassResult], heading: str) -> Figure:
+    shown = sorted(_commonest(classes, _BARS), key=lambda result: result.ap)
+    places = range(len(shown))
+    figure, axes = new_axes(7.5, 1.5 + 0.2 * len(shown))
+    bars = axes.barh(places, [result.ap for result in shown], color=BLUE)
+    texts = [f"{result.ap:.3f} ({counted(result.truths, 'truth')})" for result in shown]
+    axes.bar_label(bars, texts, padding=3, fontsize=8)
+    axes.set_yticks(places, [shortened(result.name) for result in shown], fontsize=9, **as_typed())
+    axes.set(xlabel="AP", xlim=(0, 1.35), ylim=(-0.7, max(len(shown), 1) - 0.3))
+    axes.set_xticks(np.linspace(0, 1, 6))
+    axes.set_title(heading + _remark(len(shown), len(classes)))
+    return figure
+
+
+def confusion(everything: Sequence[str], cells: np.ndarray, heading: str) -> Figure:
+    """`cells` has the rows (true class, detected class, count). The background comes last."""
+    truths = np.bincount(cells[:, 0], cells[:, 2], len(everything))
+    present = [i for i in np.unique(cells[:, :2]) if i < len(everything)]
+    names = [everything[i] for i in sorted(present, key=lambda i: -truths[i])[:_MATRIX_CLASSES]]
+    remark = _remark(len(names), len(present))
     labels = [*map(shortened, names), *["(other classes)"] * bool(remark), "(background)"]
     shown = {name: place for place, name in enumerate(names)}
     places = np.array([*(shown.get(name, len(names)) for name in everything), len(labels) - 1])
     counts = np.zeros((len(labels),) * 2, np.int64)
-    np.add.at(counts, tuple(places[report.confusions[:, :2].T]), report.confusions[:, 2])
+    np.add.at(counts, tuple(places[cells[:, :2].T]), cells[:, 2])
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
 
     side = 4.5 + 0.22 * len(labels)
@@ -94,8 +125,7 @@ def confusion(report: Report) -> Figure:
     axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=9, **as_typed())
     axes.set_yticks(range(len(labels)), labels, fontsize=9, **as_typed())
     axes.set(xlabel="detected as", ylabel="truth")
-    scores = f", score ≥ {report.best_f1['score_threshold']:.3g}" if report.best_f1 else ""
-    axes.set_title(f"Confusions at IoU {report.counted_iou:g}{scores}{remark}")
+    axes.set_title(heading + remark)
     return figure
 
 

@@ -1,6 +1,9 @@
 import datetime
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +11,7 @@ import torch.distributed as distributed
 
 from boxops import box_convert
 from boxops.evaluation import Evaluator
+from boxops_numpy import evaluation as on_arrays
 from tests.evaluation.samples import as_tensors, random_coco
 
 PREDICTIONS, TARGETS = as_tensors(*random_coco(5))
@@ -34,6 +38,49 @@ def result_after(fmt="xyxy", **changes):
 
 def test_batching_order_and_repeats_change_nothing():
     assert result(range(11, 5, -1), [], [7, 0], range(7)) == result(range(12))
+
+
+def test_an_id_that_comes_again_with_other_truths_is_an_error():
+    targets = [target | {"image_id": i % 2} for i, target in enumerate(TARGETS)]
+    with pytest.raises(ValueError, match="came again with other truths"):
+        result([0, 1], [2, 3], targets=targets)
+
+
+def test_the_default_device_does_not_matter():
+    lists = changed(TARGETS, labels=torch.Tensor.tolist)
+    expected = result(range(12))
+    with torch.device("meta"):
+        assert result(range(12), [], targets=lists) == expected
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [torch.Tensor.numpy, torch.Tensor.tolist, lambda x: x.numpy().astype(">f8", order="F")],
+)
+def test_arrays_and_lists_give_the_same_result_as_tensors(convert):
+    changes = dict.fromkeys(("boxes", "scores", "labels", "area", "iscrowd"), convert)
+    evaluator = on_arrays.Evaluator()
+    evaluator.update(changed(PREDICTIONS, **changes), changed(TARGETS, **changes))
+    assert evaluator.compute().to_dict() == result(range(12))
+
+
+WITHOUT_TORCH = """
+import gc, os, sys
+before = gc.get_threshold(), gc.isenabled(), dict(os.environ)
+sys.modules["torch"] = None
+from boxops_numpy.evaluation import Evaluator, draw_matches, draw_nms
+image = {"boxes": [[0, 0, 9, 9]], "scores": [1], "labels": [0]}
+evaluator = Evaluator()
+evaluator.update([image], [image])
+assert evaluator.compute().mAP == 1
+assert before == (gc.get_threshold(), gc.isenabled(), dict(os.environ))
+assert draw_matches(image, image).axes and draw_nms(image["boxes"], [0]).axes
+"""
+
+
+@pytest.mark.slow
+def test_arrays_need_no_torch_and_leave_the_process_as_it_was():
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH], cwd=Path(__file__).parents[2], check=True)
 
 
 def test_images_without_ids_all_count():
@@ -117,7 +164,7 @@ GOOD = {"boxes": torch.ones(2, 4), "scores": torch.ones(2), "labels": torch.ones
         ([GOOD, GOOD | {"scores": torch.ones(2) / 0}], "[1]['scores'] must be finite"),
         ([GOOD, GOOD | {"boxes": torch.ones(2, 4) / 0}], "[1]['boxes'] must be finite"),
         ([GOOD, GOOD | {"labels": torch.ones(2) / 2}], "[1]['labels'] must be whole"),
-        ([GOOD, GOOD | {"labels": ["a", "b"]}], "[1]['labels'] must be a tensor of numbers"),
+        ([GOOD, GOOD | {"labels": ["a", "b"]}], "[1]['labels'] must be an array of numbers"),
         ([GOOD, GOOD | {"image_id": torch.ones(2)}], "image_id must be one integer"),
     ],
 )
@@ -142,6 +189,7 @@ def run_rank(rank, folder):
     distributed.destroy_process_group()
 
 
+@pytest.mark.slow
 def test_all_ranks_merge_and_count_each_image_once(tmp_path):
     torch.multiprocessing.spawn(run_rank, (tmp_path,), len(SHARES))
     results = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(len(SHARES))]

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from boxops.evaluation import Evaluator, draw_matches, draw_nms
+from boxops_numpy.plots import charts
 
 NAMES = ["=cmd", "[bold]", "$x^$", "_hidden", "a\x1b[2J"]
 BOXES = torch.tensor([[20.0 * i, 0, 20 * i + 10, 10] for i in range(5)])
@@ -38,9 +39,15 @@ def test_wide_characters_keep_the_columns_aligned():
     assert lines[1].replace("犬犬犬", "abcdef") == lines[2]
 
 
-@pytest.mark.parametrize("plot", [charts.precision_recall, charts.ap, charts.confusion])
-def test_labels_stay_text_in_plots(plot):
-    assert set(NAMES[:4]) <= texts(plot(report_with(NAMES)))
+def test_labels_stay_text_in_plots(monkeypatch):
+    shown = {}
+    monkeypatch.setattr(
+        charts, "save", lambda figure, file: shown.update({file.stem: texts(figure)})
+    )
+    report_with(NAMES).save_plots("plots")
+    assert set(NAMES[:4]) <= shown["ap"] & shown["confusion"]
+    assert {"=cmd: AP 1.000", "$x^$: AP 0.000", "_hidden: AP 0.000"} <= shown["precision_recall"]
+    assert "1.000 (1 truth)" in shown["ap"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,5 +1,6 @@
 """One image's boxes, in groups, on its photo."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ from matplotlib.figure import Figure
 from PIL import ImageOps
 
 from boxops_numpy.files.images import open_photo
-from boxops_numpy.plots.groups import Groups
 from boxops_numpy.plots.style import BLUE, GREEN, GREY, RED, as_typed, new_axes, shortened
+
+Groups = dict[str, tuple[np.ndarray, Sequence[str]]]  # xyxy boxes, and their captions
 
 _MOST_CAPTIONS = 40  # in a group: more would hide the picture
 _STYLES: dict[str, dict[str, Any]] = {
@@ -23,7 +25,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def picture(groups: Groups, photo: Any) -> Figure:
+def overlay(groups: Groups, photo: Any) -> Figure:
     """`groups` maps a style's name to xyxy boxes and the captions of the first of them."""
     figure, axes = new_axes(8, 6)
     if photo is None:

@@ -1,8 +1,6 @@
-"""The way in for tensors from a validation loop."""
+"""The way in for arrays from a validation loop."""
 
-import torch.distributed
-
-from boxops.evaluation.tensors import Batch, Items, Names, merge, read_batch
+from boxops_numpy.evaluation.batches import ARRAYS, Batch, Items, Names, merge, read_batch
 from boxops_numpy.evaluation.protocols import Protocol, Thresholds
 from boxops_numpy.evaluation.report import Report
 from boxops_numpy.evaluation.scoring import score
@@ -16,6 +14,8 @@ class Evaluator:
         fmt: of all boxes, in pixels: `"xyxy"`, `"xywh"` or `"cxcywh"`.
         names: a list or a dict that gives each label its name in the report.
     """
+
+    _copier = ARRAYS
 
     def __init__(
         self,
@@ -34,28 +34,29 @@ class Evaluator:
         self._batches: list[Batch] = []
 
     def update(self, predictions: Items, targets: Items) -> None:
-        """Copies a batch: a dict of tensors for each image, on any device.
+        """Copies a batch: a dict for each image.
 
         Args:
             predictions: `boxes` `[N, 4]`, `scores` `[N]` and `labels` `[N]`.
             targets: `boxes` `[M, 4]` and `labels` `[M]`; optionally `iscrowd`, `area` and
                 `difficult`, each `[M]`, and an `image_id`. A repeated id counts once.
         """
-        self._batches.append(read_batch(predictions, targets))
+        self._batches.append(read_batch(predictions, targets, self._copier))
 
     def compute(self, *, all_ranks: bool = True) -> Report:
         """The report on all updates so far.
 
-        Under `torch.distributed` every rank must call it, and each gets the report on them all.
-        With `all_ranks=False` it uses this process's updates alone, and waits for no other.
+        With `boxops.evaluation.Evaluator` under `torch.distributed`, every rank must call it, and
+        each gets the report on them all. With `all_ranks=False` it uses this process's updates
+        alone, and waits for no other.
         """
-        ranks = [self._batches]
-        if all_ranks and torch.distributed.is_available() and torch.distributed.is_initialized():
-            ranks *= torch.distributed.get_world_size()
-            torch.distributed.all_gather_object(ranks, self._batches)
-        dataset = merge([batch for rank in ranks for batch in rank], self._fmt, self._names)
+        batches = self._batches_of_all_ranks() if all_ranks else self._batches
+        dataset = merge(batches, self._fmt, self._names)
         return score(dataset, self._protocol, self._diagnose)
 
     def reset(self) -> None:
         """Forgets all updates."""
         self._batches = []
+
+    def _batches_of_all_ranks(self) -> list[Batch]:
+        return self._batches

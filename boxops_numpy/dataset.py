@@ -1,4 +1,4 @@
-"""What is evaluated, whether it came from files or from tensors."""
+"""What is evaluated, whether it came from files or from arrays."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -44,14 +44,14 @@ class Truths(Boxes):
 
 
 @dataclass(frozen=True)
-class Detections(Boxes):
+class ScoredBoxes(Boxes):
     scores: np.ndarray
 
 
 @dataclass(frozen=True)
 class Dataset:
     truths: Truths
-    detections: Detections
+    detections: ScoredBoxes
     images: Sequence[Id]  # in the order that breaks ties of score
     classes: list[str]
     stems: Sequence[str] = ()  # of the images' files

@@ -1,0 +1,248 @@
+"""From the lists of dicts of a validation loop to a data set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxops_numpy.dataset import (
+    Dataset,
+    Id,
+    ScoredBoxes,
+    Truths,
+    are_fractions,
+    distinct_names,
+    id_order,
+    to_xywh,
+)
+
+Items = Sequence[Mapping[str, Any]]
+Names = Sequence[str] | Mapping[int, str] | None
+
+_OPTIONAL = {"area": np.nan, "iscrowd": 0, "difficult": 0}
+_TABLED_LABELS = 1 << 20  # smaller labels are numbered through a table, which needs no sort
+
+
+class Copier(NamedTuple):
+    """How the caller's kind of array becomes NumPy's."""
+
+    # The fast way: a copy of the values end to end, and the number of elements in each. It may
+    # raise for anything unusual.
+    concatenate: Callable[[list[Any]], tuple[np.ndarray, list[int]]]
+    # The general way, for one value. The result goes to `np.asarray`.
+    convert: Callable[[Any], Any]
+
+
+ARRAYS = Copier(lambda arrays: (np.concatenate(arrays), [a.size for a in arrays]), np.asarray)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One side of a batch, copied."""
+
+    counts: list[int]  # boxes in each image
+    values: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Batch:
+    image_ids: list[Id | None]
+    predictions: Columns
+    targets: Columns
+
+
+def read_batch(predictions: Items, targets: Items, copier: Copier = ARRAYS) -> Batch:
+    for name, items in (("predictions", predictions), ("targets", targets)):
+        if not isinstance(items, Sequence) or not all(hasattr(item, "get") for item in items):
+            raise TypeError(f"{name} must be a list with a dict for each image, got {items!r:.80}")
+    if len(predictions) != len(targets):
+        raise ValueError(
+            "predictions and targets must have the same length, "
+            f"got {len(predictions)} and {len(targets)}"
+        )
+    found = _read_side("predictions", predictions, ("labels", "scores"), {}, copier)
+    wanted = _read_side("targets", targets, ("labels",), _OPTIONAL, copier)
+    ids = [t.get("image_id", p.get("image_id")) for p, t in zip(predictions, targets, strict=True)]
+    return Batch([_image_id(key) for key in ids], found, wanted)
+
+
+def _image_id(key: Any) -> Id | None:
+    if key is None or isinstance(key, int | str):
+        return key
+    try:
+        return key.item()
+    except (AttributeError, RuntimeError, ValueError):
+        raise ValueError(f"image_id must be one integer or a string, got {key!r:.80}") from None
+
+
+def _read_side(
+    name: str, items: Items, required: Sequence[str], optional: Mapping[str, float], copier: Copier
+) -> Columns:
+    def values_of(key: str) -> list[Any]:
+        try:
+            return list(map(itemgetter(key), items))
+        except KeyError:
+            if key not in optional:
+                index = next(i for i, item in enumerate(items) if key not in item)
+                raise ValueError(
+                    f"{name}[{index}] must have the key {key!r}, got {list(items[index])}"
+                ) from None
+        fill = optional[key]
+        return [item.get(key, np.full(n, fill)) for item, n in zip(items, counts, strict=True)]
+
+    boxes, counts = _join(name, "boxes", values_of("boxes"), None, copier)
+    values = {"boxes": boxes}
+    for key in required:
+        values[key] = _join(name, key, values_of(key), counts, copier)[0]
+    for key, fill in optional.items():
+        if any(key in item for item in items):
+            values[key] = _join(name, key, values_of(key), counts, copier)[0]
+        else:
+            values[key] = np.full(len(boxes), fill)
+
+    def refuse(key: str, valid: np.ndarray, accepted: str) -> None:
+        if not valid.all():
+            row = np.argwhere(~valid)[0, 0]
+            index = np.searchsorted(np.cumsum(counts), row, "right")
+            raise ValueError(f"{name}[{index}][{key!r}] must be {accepted}, got {values[key][row]}")
+
+    for key in ("boxes", *required):
+        if values[key].dtype.kind == "f":
+            refuse(key, np.isfinite(values[key]), "finite")
+    if values["labels"].dtype.kind == "f":
+        refuse("labels", values["labels"] % 1 == 0, "whole numbers")
+    return Columns(counts, values)
+
+
+def _join(
+    name: str, key: str, values: list[Any], counts: list[int] | None, copier: Copier
+) -> tuple[np.ndarray, list[int]]:
+    """A copy of the values end to end, and their lengths: `counts`, or any if they are boxes."""
+    row = (4,) if counts is None else ()
+    with suppress(AttributeError, RuntimeError, TypeError, ValueError):
+        joined, sizes = copier.concatenate(values)
+        lengths = [size // 4 for size in sizes] if row else sizes
+        # One empty array of floats turns all labels into floats, which may round them.
+        kinds = "biu" if key == "labels" else "biuf"
+        if joined.shape[1:] == row and counts in (None, lengths) and joined.dtype.kind in kinds:
+            return joined, lengths
+    # Lists, mixed devices, or a mistake.
+    arrays = [
+        _checked(f"{name}[{i}][{key!r}]", value, None if counts is None else counts[i], copier)
+        for i, value in enumerate(values)
+    ]
+    return np.concatenate([np.empty((0, *row), bool), *arrays]), list(map(len, arrays))
+
+
+def _checked(name: str, value: Any, length: int | None, copier: Copier) -> np.ndarray:
+    try:
+        array = np.asarray(copier.convert(value))
+    except (RuntimeError, TypeError, ValueError):
+        array = None
+    if array is None or array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be an array of numbers, got {value!r:.80}")
+    if not array.size:
+        array = np.empty((0, 4) if length is None else 0, bool)  # widens no other array's type
+    if length is None and array.shape[1:] != (4,):
+        raise ValueError(f"{name} must have shape [N, 4], got {list(array.shape)}")
+    if length is not None and array.shape != (length,):
+        raise ValueError(
+            f"{name} must have shape [{length}], a value for each box, got {list(array.shape)}"
+        )
+    return array
+
+
+def merge(batches: Sequence[Batch], fmt: str, names: Names) -> Dataset:
+    """All batches as one data set. Of the images with one id, the first counts."""
+    batches = batches or [read_batch([], [])]
+    image_ids = [key for batch in batches for key in batch.image_ids]
+    images, places = _order_images(image_ids)
+    predictions = _concatenate([batch.predictions for batch in batches])
+    targets = _concatenate([batch.targets for batch in batches])
+    if len(images) < len(image_ids):
+        _check_repeats(image_ids, targets)
+    found, wanted = _without_repeats(predictions, places), _without_repeats(targets, places)
+    ids, (labels, truth_labels) = _number_labels(found["labels"], wanted["labels"])
+
+    known = names if isinstance(names, Mapping) else dict(enumerate(() if names is None else names))
+    if names is not None and (unnamed := [i for i in ids if i not in known]):
+        raise ValueError(f"names must have an entry for each label, got none for {unnamed[0]}")
+    xywh, notes = to_xywh(wanted["boxes"], fmt), []
+    if negative := (xywh[:, 2:] < 0).any(1).sum():
+        notes.append(f"truths with a negative width or height: {negative:,}. Are they {fmt}?")
+    if are_fractions(xywh):
+        notes.append("the truths look like fractions of the image's size, but are read as pixels")
+    return Dataset(
+        Truths(
+            wanted["images"],
+            truth_labels,
+            xywh,
+            wanted["area"],
+            wanted["iscrowd"] != 0,
+            wanted["difficult"] != 0,
+        ),
+        ScoredBoxes(found["images"], labels, to_xywh(found["boxes"], fmt), found["scores"]),
+        images,
+        distinct_names(ids, [str(known.get(i, i)) for i in ids]),
+        notes=notes,
+    )
+
+
+def _order_images(ids: list[Id | None]) -> tuple[list[Id], np.ndarray]:
+    """The images by id, then those without one; and each arrival's place, or -1 for a repeat."""
+    first = {key: i for i, key in reversed(list(enumerate(ids))) if key is not None}
+    images = sorted(first, key=id_order)
+    nameless = [i for i, key in enumerate(ids) if key is None]
+    places = np.full(len(ids), -1, np.int32)
+    places[[first[key] for key in images] + nameless] = np.arange(len(images) + len(nameless))
+    return [*images, *nameless], places
+
+
+def _concatenate(sides: list[Columns]) -> Columns:
+    values = {
+        key: np.concatenate(
+            [side.values[key] for side in sides],
+            dtype=np.int64 if key == "labels" else np.float64,
+            casting="unsafe",
+        )
+        for key in sides[0].values
+    }
+    return Columns([count for side in sides for count in side.counts], values)
+
+
+def _check_repeats(image_ids: list[Id | None], targets: Columns) -> None:
+    """A sampler may repeat an image. Other truths under the same id are another image."""
+    table = np.column_stack(list(targets.values.values()))
+    seen: dict[Id, bytes] = {}
+    for key, rows in zip(image_ids, np.split(table, np.cumsum(targets.counts)), strict=False):
+        truths = b"".join(sorted(map(np.ndarray.tobytes, rows)))
+        if key is not None and seen.setdefault(key, truths) != truths:
+            raise ValueError(
+                f"the image_id {key!r} came again with other truths. Give each image an id of its "
+                "own across all batches and ranks, or give none; and reset() between epochs."
+            )
+
+
+def _without_repeats(side: Columns, places: np.ndarray) -> dict[str, np.ndarray]:
+    """The side's columns, and one more for each box's image."""
+    columns = {**side.values, "images": np.repeat(places, side.counts)}
+    if (places < 0).any():
+        rows = np.flatnonzero(columns["images"] >= 0)
+        columns = {key: column.take(rows, 0) for key, column in columns.items()}
+    return columns
+
+
+def _number_labels(*sides: np.ndarray) -> tuple[list[int], list[np.ndarray]]:
+    """The labels in use, sorted; and each side's as indices into them."""
+    largest = max(labels.view(np.uint64).max(initial=0) for labels in sides)  # or negative
+    if largest >= _TABLED_LABELS:
+        ids = np.unique(np.concatenate(sides))
+        return ids.tolist(), [np.searchsorted(ids, labels).astype(np.int32) for labels in sides]
+    used = np.zeros(largest + 1, bool)
+    for labels in sides:
+        used[labels] = True
+    index = np.cumsum(used, dtype=np.int32) - 1
+    return np.flatnonzero(used).tolist(), [index[labels] for labels in sides]
