@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 from tests.backends import BACKENDS
+from tests.peers import keep_offline
+
+keep_offline()
 
 
 def pytest_addoption(parser):

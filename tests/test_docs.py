@@ -8,9 +8,15 @@ import sys
 import pytest
 
 from tests.building import ROOT
+from tests.peers import is_missing
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+RUN_OFFLINE = """
+import runpy, sys, tests.peers
+tests.peers.keep_offline()
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
 
 
 def name(page):
@@ -18,11 +24,15 @@ def name(page):
 
 
 def program(page):
-    """The page's Python blocks, with each line at its own number, for the sake of tracebacks."""
+    """The page's Python blocks, with each line at its own number, for the sake of tracebacks.
+
+    A block that imports an optional package is left out where that is missing.
+    """
     text, code = page.read_text(encoding="utf-8"), ""
     for block in BLOCK.finditer(text):
         indent, language, lines = block.groups()
-        if language == "python":
+        imported = re.findall(r"(?m)^ *(?:import|from) (\w+)", lines)
+        if language == "python" and not any(map(is_missing, imported)):
             code += "\n" * (text.count("\n", 0, block.start(3)) - code.count("\n"))
             code += re.sub(f"(?m)^{indent}", "", lines)
     return code
@@ -44,7 +54,9 @@ def test_the_code_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(program(page), encoding="utf-8")
     settings = os.environ | {"PYTHONPATH": str(ROOT)}
-    subprocess.run([sys.executable, script], cwd=tmp_path, env=settings, check=True)
+    subprocess.run(
+        [sys.executable, "-c", RUN_OFFLINE, script], cwd=tmp_path, env=settings, check=True
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

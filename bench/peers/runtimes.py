@@ -54,17 +54,9 @@ def openvino_nms(boxes: Tensor, scores: Tensor, per_class: int, *thresholds: flo
     return Prepared(partial(request.infer, share_outputs=True), lambda outputs: outputs[0])
 
 
-@cache
-def _onnxruntime_session(iou_threshold: float, score_threshold: float) -> Any:
-    import onnx.parser
+def onnxruntime_session(model: Any) -> Any:
     import onnxruntime
 
-    model = onnx.parser.parse_model(f"""
-        <ir_version: 8, opset_import: ["" : 17]>
-        nms (float[B, N, 4] boxes, float[B, C, N] scores, int64[1] per_class) => (int64[K, 3] kept)
-        <float[1] iou = {{{iou_threshold:f}}}, float[1] score = {{{score_threshold:f}}}>
-        {{ kept = NonMaxSuppression(boxes, scores, per_class, iou, score) }}
-    """)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     return onnxruntime.InferenceSession(
@@ -72,9 +64,32 @@ def _onnxruntime_session(iou_threshold: float, score_threshold: float) -> Any:
     )
 
 
+@cache
+def _onnxruntime_node(iou_threshold: float, score_threshold: float, classes_last: bool) -> Any:
+    import onnx.parser
+
+    arrange = "Transpose <perm = [0, 2, 1]>" if classes_last else "Identity"
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 17]>
+        nms (float[B, N, 4] boxes, float[B, ?, ?] scores, int64[1] per_class) => (int64[K, 3] kept)
+        <float[1] iou = {{{iou_threshold:f}}}, float[1] score = {{{score_threshold:f}}}>
+        {{
+            by_class = {arrange}(scores)
+            kept = NonMaxSuppression(boxes, by_class, per_class, iou, score)
+        }}
+    """)
+    return onnxruntime_session(model)
+
+
 def onnxruntime_nms(
-    boxes: Tensor, scores: Tensor, per_class: int, iou_threshold: float, score_threshold: float
+    boxes: Tensor,
+    scores: Tensor,
+    per_class: int,
+    iou_threshold: float,
+    score_threshold: float,
+    classes_last: bool = False,
 ) -> Prepared:
-    session = _onnxruntime_session(iou_threshold, score_threshold)
+    """With `classes_last` the scores are `[B, N, C]`, and the model transposes them."""
+    session = _onnxruntime_node(iou_threshold, score_threshold, classes_last)
     call = partial(session.run, ["kept"], _feeds(boxes, scores, per_class))
     return Prepared(call, lambda outputs: outputs[0])

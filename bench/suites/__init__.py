@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from bench.case import Case, Settings
 from bench.suites import (
     crowds,
+    exported,
     hard,
     iou,
     matching,
@@ -28,6 +29,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "crowds": crowds.cases,
     "rotated": rotated.cases,
     "matching": matching.cases,
+    "onnx": exported.cases,
     "sweep": sweep.cases,
 }
 _ON_BOTH = ("metrics", "losses", "anchors", "crowds", "rotated")

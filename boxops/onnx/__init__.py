@@ -14,8 +14,9 @@ def translation_table() -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export`. Needs opset 18 or later."""
     if find_spec("onnxscript") is None:
         raise ImportError("ONNX export needs onnxscript. Run `pip install 'boxops[onnx]'`.")
+    from boxops.onnx._detections import multiclass_nms
     from boxops.onnx._overlap import box_iou
-    from boxops.onnx._suppression import batched_nms, multiclass_nms, nms
+    from boxops.onnx._suppression import batched_nms, nms
 
     table = {}
     for translation in (box_iou, nms, batched_nms, multiclass_nms):

@@ -1,12 +1,10 @@
 """Box formats and overlap in ONNX operators, rounded step by step as the kernels round."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from onnx_ir import DataType, tensor
-from onnxscript import opset18
+from onnx_ir import DataType
 
-op: Any = opset18
-Value = Any  # a tensor of the graph being built; Python's operators add nodes
+from boxops.onnx._graph import Value, compute_type, constant, op
 
 
 class Corners(NamedTuple):
@@ -14,15 +12,6 @@ class Corners(NamedTuple):
     y1: Value
     x2: Value
     y2: Value
-
-
-def constant(numbers: Any, dtype: DataType) -> Value:
-    return op.Constant(value=tensor(numbers, dtype=dtype))
-
-
-def compute_type(*inputs: Value) -> DataType:
-    narrow = (DataType.FLOAT, DataType.FLOAT16, DataType.BFLOAT16)
-    return DataType.FLOAT if all(value.dtype in narrow for value in inputs) else DataType.DOUBLE
 
 
 def corners(boxes: Value, fmt: str, dtype: DataType) -> Corners:
@@ -46,7 +35,7 @@ def _divisor_area(box: Corners, dtype: DataType) -> Value:
     """NaN for a box with a NaN coordinate, and 1 for one without area, which intersects nothing."""
     area = _area(box)
     has_nan = op.Or(*(op.Or(op.IsNaN(x), op.IsNaN(y)) for x, y in (box[:2], box[2:])))
-    return op.Where(op.Or(has_nan, area > constant(0, dtype)), area, constant(1, dtype))
+    return op.Where(op.Or(has_nan, constant(0, dtype) < area), area, constant(1, dtype))
 
 
 def _penalty(
@@ -55,7 +44,7 @@ def _penalty(
     """What GIoU or DIoU takes off the IoU."""
     zero, half = constant(0, dtype), constant(0.5, dtype)
     width, height = (
-        op.Where(side > zero, side, zero)
+        op.Where(zero < side, side, zero)
         for side in (
             op.Max(a.x2, b.x2) - op.Min(a.x1, b.x1),
             op.Max(a.y2, b.y2) - op.Min(a.y1, b.y1),
@@ -88,7 +77,7 @@ def box_iou(
     zero = constant(0, dtype)
     width = op.Min(a.x2, b.x2) - op.Max(a.x1, b.x1)
     height = op.Min(a.y2, b.y2) - op.Max(a.y1, b.y1)
-    shared = op.Where(op.And(width > zero, height > zero), width * height, zero)
+    shared = op.Where(op.And(zero < width, zero < height), width * height, zero)
 
     first, second = _divisor_area(a, dtype), _divisor_area(b, dtype)
     if metric == "ios":

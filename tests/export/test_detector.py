@@ -6,7 +6,7 @@ from torch.export import Dim
 
 import boxops
 from examples.detector import Detector
-from tests.export.onnx_runtime import export, runner
+from tests.export.runtimes import export, runner
 
 DYNAMIC = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 

@@ -1,15 +1,17 @@
-"""ONNX Runtime must give the kernels' answers."""
+"""ONNX Runtime and OpenVINO must give the kernels' answers."""
 
 import sys
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
+from onnx import numpy_helper
 from torch.export import Dim
 
 import boxops
 from tests import generators as generate
-from tests.export.onnx_runtime import export, runner
+from tests.export.runtimes import RUNTIMES, export, runner
 
 ANY = Dim.DYNAMIC
 COUNTS = (0, 1, 2, 37, 600)
@@ -26,13 +28,17 @@ class Calls(torch.nn.Module):
         return self.function(*inputs)
 
 
+def assert_runs(model, runtime, function, cases, reorder=list):
+    run = runner(model, runtime)
+    for inputs in cases:
+        expected = list(function(*inputs))
+        torch.testing.assert_close(reorder(run(*inputs)), expected, rtol=0, atol=0, equal_nan=True)
+
+
 def assert_exports(function, cases, dynamic=None, **options):
     """Exports with the last case as the example."""
     model = export(Calls(function), cases[-1], dynamic_shapes=dynamic and (dynamic,), **options)
-    run = runner(model)
-    for inputs in cases:
-        expected = list(function(*inputs))
-        torch.testing.assert_close(run(*inputs), expected, rtol=0, atol=0, equal_nan=True)
+    assert_runs(model, "onnxruntime", function, cases)
 
 
 @pytest.fixture
@@ -90,6 +96,144 @@ def test_multiclass_nms(rng):
     assert_exports(calls, cases, ({0: ANY, 1: ANY}, every, every))
 
 
+def with_ties_in_order(outputs):
+    """The fields of several `Detections`, in which equal scores go by box and then by class."""
+    ordered = []
+    for start in range(0, len(outputs), 5):
+        boxes, scores, labels, indices, counts = outputs[start : start + 5]
+        tiers = (scores != scores.roll(1, 1)).cumsum(1)
+        order = torch.from_numpy(np.lexsort((labels, indices, tiers, labels < 0)))
+        ordered.append(boxes.take_along_dim(order[..., None], 1))
+        ordered += [field.gather(1, order) for field in (scores, labels, indices)] + [counts]
+    return ordered
+
+
+def without_denormals(values):
+    """OpenVINO reads them as 0."""
+    return values.masked_fill(values.abs() < 1e-37, 0)
+
+
+@pytest.mark.slow
+def test_nms_and_batched_nms_in_openvino(rng):
+    def calls(boxes, scores, labels):
+        return (
+            *(boxops.nms(boxes, scores, threshold) for threshold in (0.3, 0.5, 1.0)),
+            boxops.nms(boxes.round(), scores, 0.0, 25, "xywh"),
+            boxops.batched_nms(boxes, scores, labels, 0.5),
+            boxops.batched_nms(boxes, scores, labels, 0.25, 20, "cxcywh"),
+        )
+
+    cases = [
+        (
+            generate.boxes(rng, count, layout=layout),
+            without_denormals(generate.scores(rng, count, kind=kind)),
+            generate.labels(rng, count, grouping),
+        )
+        for count, layout, kind, grouping in product(
+            COUNTS, LAYOUTS, ("tied", "special", "bunched"), ("many", "lopsided")
+        )
+    ]
+    planted = generate.planted_pairs(rng, 300, 0.3)
+    cases.append((planted, generate.scores(rng, 600), generate.labels(rng, 600)))
+    model = export(Calls(calls), cases[-1], dynamic_shapes=(({0: ANY},) * 3,))
+    assert_runs(model, "openvino", calls, cases)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_ties_among_more_scores_than_one_sort_key_holds(runtime, rng):
+    def calls(boxes, scores):
+        return [boxops.nms(boxes, scores, 0.5)]
+
+    count = 150_000
+    places = torch.arange(count) // 2 % 40  # each box has a twin with its score
+    boxes = places[:, None] + torch.tensor([0.0, 0, 1, 1])
+    scores = torch.from_numpy(rng.permutation(count // 2)).float().repeat_interleave(2)
+    scores[places >= 20] -= count * (places[places >= 20] - 19)  # some win in a late tier
+    assert_runs(export(Calls(calls), (boxes, scores)), runtime, calls, [(boxes, scores)])
+
+
+@pytest.mark.slow
+def test_multiclass_nms_in_openvino(rng):
+    def calls(boxes, per_class, scores):
+        return (
+            *boxops.multiclass_nms(boxes, scores, 0.5, 0.5),
+            *boxops.multiclass_nms(boxes, scores, 0.5, 0.5, 20, True),
+            *boxops.multiclass_nms(boxes, scores, -torch.inf, 0.3, 9, True, True, fmt="xywh"),
+            *boxops.multiclass_nms(per_class, scores, -0.1, 0.25, 50, True, False, 60),
+            *boxops.multiclass_nms(per_class.round(), scores, 0.0, 0.0, 4, False, True, 3),
+        )
+
+    shapes = [(0, 5, 3), (1, 9, 1), *((3, count, 5) for count in COUNTS)]
+    cases = [
+        (
+            generate.boxes(rng, *shape[:2], layout=layout),
+            generate.boxes(rng, *shape, layout=layout),
+            without_denormals(generate.scores(rng, *shape, kind=kind)),
+        )
+        for shape, layout, kind in product(shapes, LAYOUTS, ("random", "special", "tied"))
+    ]
+    every = {0: ANY, 1: ANY, 2: ANY}
+    model = export(Calls(calls), cases[-1], dynamic_shapes=(({0: ANY, 1: ANY}, every, every),))
+    assert_runs(model, "openvino", calls, cases, with_ties_in_order)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("name", ["dense_yolox", "dense_nanodet"])
+def test_real_heads_whose_scores_tie_and_no_candidate_at_all(name, runtime, shared_data):
+    def calls(boxes, scores):
+        return (
+            *boxops.multiclass_nms(boxes, scores, 0.25, 0.45),
+            *boxops.multiclass_nms(boxes, scores, 0.001, 0.7, multi_label=True),
+            *boxops.multiclass_nms(boxes, scores, 0.001, 0.7, 100, True, max_candidates=400),
+        )
+
+    with np.load(shared_data / "candidates" / f"{name}.npz") as file:
+        boxes, scores = (torch.from_numpy(file[key][:4]).float() for key in ("boxes", "scores"))
+    cases = [(boxes, scores), (boxes, scores * 0), (boxes.flip(0), scores.flip(0))]
+    reorder = with_ties_in_order if runtime == "openvino" else list
+    assert_runs(export(Calls(calls), cases[0]), runtime, calls, cases, reorder)
+
+
+# Those that we use of the operators in onnx-tensorrt's docs/operators.md for TensorRT 10.15.
+IN_TENSORRT = """
+    Add And ArgMax Cast Concat Constant CumSum Div Equal Expand Gather GatherElements GatherND
+    Greater IsNaN Less LessOrEqual Max Min Mul NonMaxSuppression NonZero Or Pad Range ReduceMax
+    ReduceSum Reshape ScatterElements Shape Slice Split Squeeze Sub TopK Transpose
+    Unsqueeze Where
+"""
+
+
+@pytest.mark.slow
+def test_multiclass_nms_keeps_to_what_tensorrt_documents():
+    def calls(boxes, per_class, scores):
+        return (
+            *boxops.multiclass_nms(boxes, scores, 0.25, 0.45, fmt="cxcywh"),
+            *boxops.multiclass_nms(per_class, scores, 0.001, 0.7, 3839, True),
+            *boxops.multiclass_nms(boxes, scores, 0.25, 0.45, 100, True, True, 3839),
+        )
+
+    inputs = torch.rand(2, 8400, 4), torch.rand(2, 8400, 3, 4), torch.rand(2, 8400, 3)
+    graph = export(Calls(calls), inputs).graph
+    assert {node.op_type for node in graph.node} <= set(IN_TENSORRT.split())
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "TopK":
+            assert constants[node.input[1]] < 3840
+
+
+@pytest.mark.slow
+def test_box_iou_in_openvino(rng):
+    def calls(boxes):
+        return [boxops.box_iou(boxes, boxes, metric=one) for one in ("iou", "ios", "giou", "diou")]
+
+    boxes = generate.boxes(rng, 60, layout="lattice")
+    boxes[0], boxes[1, 2] = boxes[0].flip(0), torch.nan
+    run = runner(export(Calls(calls), (boxes,)), "openvino")
+    torch.testing.assert_close(run(boxes), calls(boxes), equal_nan=True)
+
+
 def test_box_iou(rng):
     def calls(first, second, integers):
         return (
@@ -123,6 +267,8 @@ def test_half_precision_with_fixed_shapes_at_the_oldest_opset(rng):
             boxops.nms(boxes[0], scores[0, :, 0], 0.5),
             *boxops.multiclass_nms(boxes, scores, 0.3, 0.5, 20),
             *boxops.multiclass_nms(boxes, scores, 0.3, 0.5, 0),
+            *boxops.multiclass_nms(boxes, scores, 0.3, 0.5, 5, max_candidates=0),
+            *boxops.multiclass_nms(boxes, scores, 0.3, 0.5, 50, True, max_candidates=30_000),
         )
 
     cases = [

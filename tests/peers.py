@@ -1,0 +1,29 @@
+"""Other people's packages that some tests call. None of them may use the network."""
+
+import importlib
+import os
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+# .ci/run installs these. Elsewhere their tests skip without them.
+OPTIONAL = ("openvino",)
+
+
+def keep_offline():
+    """Sets what the peers read as they load."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["YOLO_OFFLINE"] = "1"
+    sys.modules["openvino.tools.ovc"] = None  # the model converter reports each import
+
+
+def is_missing(name):
+    """Never in CI, where a test that lacks its package must fail."""
+    return name in OPTIONAL and not os.environ.get("CI") and find_spec(name) is None
+
+
+def require(name):
+    if is_missing(name):
+        pytest.skip(f"{name} is not installed", allow_module_level=True)
+    keep_offline()
+    return importlib.import_module(name)
