@@ -10,6 +10,7 @@ from boxops import (  # noqa: F401
 )
 from boxops._info import build_info, set_simd_target
 from boxops.anchors import anchor_grid, decode_boxes, encode_boxes, match_anchors
+from boxops.bounds import clip_boxes_to_image, masks_to_boxes, remove_small_boxes
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
 from boxops.matching import match_boxes
@@ -34,6 +35,7 @@ __all__ = [
     "box_convert",
     "box_iou",
     "build_info",
+    "clip_boxes_to_image",
     "complete_box_iou",
     "complete_box_iou_loss",
     "decode_boxes",
@@ -42,12 +44,14 @@ __all__ = [
     "encode_boxes",
     "generalized_box_iou",
     "generalized_box_iou_loss",
+    "masks_to_boxes",
     "match_anchors",
     "match_boxes",
     "multiclass_nms",
     "nms",
     "onnx",
     "patch_torchvision",
+    "remove_small_boxes",
     "set_simd_target",
     "soft_nms",
     "unpad",

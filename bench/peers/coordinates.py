@@ -86,6 +86,9 @@ CONVERT = [
     Peer("ultralytics", "ultralytics", partial(_ultralytics, Tensor.detach)),
     Peer("ultralytics on NumPy", "ultralytics", partial(_ultralytics, _in_place)),
 ]
+CLIP = [_in_torchvision(_torchvision, "clip_boxes_to_image")]
+REMOVE_SMALL = [_in_torchvision(_torchvision, "remove_small_boxes")]
+MASKS_TO_BOXES = [_in_torchvision(_torchvision, "masks_to_boxes")]
 ENCODE = [_in_torchvision(_box_coder, "encode_single")]
 DECODE = [_in_torchvision(_box_coder, "decode_single")]
 ANCHOR_GRID = [_in_torchvision(_anchor_generator)]

@@ -48,6 +48,13 @@ def _boxes(count: int) -> Arguments:
     return (scene(count).boxes,)
 
 
+def _masks(count: int) -> Arguments:
+    """Squares on 160 x 160 pixels, one for each hundred of `count`."""
+    starts = torch.arange(max(1, count // 100))[:, None] % 120
+    inside = (torch.arange(160) >= starts) & (torch.arange(160) < starts + 40)
+    return (inside[:, :, None] & inside[:, None, :],)
+
+
 def _to_convert(in_fmt: str, out_fmt: str, count: int) -> Arguments:
     if in_fmt in boxops.formats.ROTATED_FORMATS:
         return boxops.box_convert(turned(scene(count)).boxes, "cxcywhr", in_fmt), in_fmt, out_fmt
@@ -86,6 +93,17 @@ _ROWS: dict[str, tuple[Operation, Callable[[int], Arguments], Sequence[Peer]]] =
         f"box_convert {' to '.join(formats)}": (_CONVERT, partial(_to_convert, *formats), others)
         for formats, others in _CONVERSIONS.items()
     },
+    "clip_boxes_to_image": (
+        _checked_in_float64(boxops.clip_boxes_to_image),
+        lambda count: (*_boxes(count), (200, 300)),
+        peers.CLIP,
+    ),
+    "remove_small_boxes": (
+        _checked_in_float64(boxops.remove_small_boxes),
+        lambda count: (*_boxes(count), 32.0),
+        peers.REMOVE_SMALL,
+    ),
+    "masks_to_boxes": (_checked_in_float64(boxops.masks_to_boxes), _masks, peers.MASKS_TO_BOXES),
     "encode_boxes": (_checked_in_float64(boxops.encode_boxes), _to_encode, peers.ENCODE),
     "decode_boxes": (_checked_in_float64(boxops.decode_boxes), _to_decode, peers.DECODE),
     "anchor_grid": (
