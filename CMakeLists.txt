@@ -17,7 +17,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN")
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../boxops_numpy")
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/torch.cmake)
@@ -39,19 +39,24 @@ if(BOXOPS_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
-# Schemas, argument checks and allocation. Each back end's library links its own copy.
-add_library(boxops_ops OBJECT csrc/ops/arguments.cpp csrc/ops/overlap.cpp
-            csrc/ops/schemas.cpp csrc/ops/suppression.cpp)
-target_link_libraries(boxops_ops PUBLIC boxops_flags boxops_torch)
-
-# Scratch memory for the CPU kernels.
-add_library(boxops_runtime OBJECT csrc/cpu/scratch.cpp)
-target_link_libraries(boxops_runtime PUBLIC boxops_flags OpenMP::OpenMP_CXX)
-
-# The ops library: the schemas and the CPU back end. It needs no Python.
-add_library(boxops SHARED csrc/cpu/dispatch.cpp csrc/ops/cpu_backend.cpp)
-target_link_libraries(boxops PRIVATE boxops_ops boxops_runtime)
-install(TARGETS boxops LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)
+# The core: every op's checks and CPU kernels, and the evaluator. It needs neither torch nor Python.
+add_library(
+  boxops_core SHARED
+  csrc/api/arguments.cpp
+  csrc/api/matching.cpp
+  csrc/api/names.cpp
+  csrc/api/overlap.cpp
+  csrc/api/results.cpp
+  csrc/api/suppression.cpp
+  csrc/cpu/dispatch.cpp
+  csrc/cpu/scratch.cpp
+  csrc/cpu/threads.cpp
+  csrc/evaluation/evaluate.cpp)
+target_link_libraries(boxops_core PUBLIC boxops_flags PRIVATE OpenMP::OpenMP_CXX)
+set_property(SOURCE csrc/evaluation/evaluate.cpp PROPERTY COMPILE_DEFINITIONS BOXOPS_TARGET=baseline)
+# It looks for the OpenMP runtime among torch's libraries first, since the system may have none.
+set_target_properties(boxops_core PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
+install(TARGETS boxops_core LIBRARY DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
 
 # The same kernel sources, once for each instruction set.
 function(boxops_simd_target name)
@@ -64,14 +69,15 @@ function(boxops_simd_target name)
     csrc/cpu/kernels.cpp
     csrc/cpu/layout.cpp
     csrc/cpu/match_anchors.cpp
+    csrc/cpu/match_boxes.cpp
     csrc/cpu/multiclass_nms.cpp
     csrc/cpu/nms.cpp
     csrc/cpu/reader.cpp
     csrc/cpu/soft_nms.cpp)
   target_compile_definitions(boxops_${name} PRIVATE BOXOPS_TARGET=${name})
   target_compile_options(boxops_${name} PRIVATE -falign-loops=32 ${ARGN})
-  target_link_libraries(boxops_${name} PRIVATE boxops_flags OpenMP::OpenMP_CXX)
-  target_link_libraries(boxops PRIVATE boxops_${name})
+  target_link_libraries(boxops_${name} PRIVATE boxops_flags)
+  target_link_libraries(boxops_core PRIVATE boxops_${name})
 endfunction()
 
 boxops_simd_target(baseline)
@@ -83,6 +89,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                      "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=512;-mstore-max=512>")
 endif()
 
+# From tensors to the core's ops. Each device's library links its own copy.
+add_library(boxops_ops OBJECT csrc/torch/call.cpp csrc/torch/ops.cpp)
+target_link_libraries(boxops_ops PUBLIC boxops_core boxops_torch)
+
+# torch.ops.boxops on the CPU. It needs no Python.
+add_library(boxops SHARED csrc/torch/cpu_library.cpp)
+target_link_libraries(boxops PRIVATE boxops_ops)
+install(TARGETS boxops LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)
+
 include(cmake/cuda.cmake)
 if(BOXOPS_HARNESS)
   add_subdirectory(tests/harness)
@@ -90,34 +105,23 @@ endif()
 
 if(BOXOPS_PYTHON)
   include(cmake/pybind11.cmake)
-  Python_add_library(_C MODULE WITH_SOABI csrc/python/module.cpp)
-  target_link_libraries(_C PRIVATE boxops OpenMP::OpenMP_CXX)
-
-  # It must load without torch, so it has its own copy of the baseline kernels. It looks for the
-  # OpenMP runtime among torch's libraries first, since the system may have none.
-  Python_add_library(
-    _core MODULE WITH_SOABI
-    csrc/evaluation/evaluate.cpp
-    csrc/evaluation/match.cpp
-    csrc/python/evaluation.cpp
-    csrc/python/matching.cpp
-    csrc/python/scoring.cpp
-    csrc/python/suppression.cpp)
-  target_link_libraries(_core PRIVATE boxops_baseline boxops_runtime)
-  target_compile_definitions(_core PRIVATE BOXOPS_TARGET=baseline)
-  set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
-  # pybind11 is most of the work of compiling each binding, so they are compiled as one.
-  get_target_property(bindings _core SOURCES)
-  list(FILTER bindings INCLUDE REGEX "csrc/python/")
-  set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
-  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-
-  foreach(module _C _core)
-    target_link_libraries(${module} PRIVATE boxops_flags boxops_pybind11)
-    target_compile_definitions(${module} PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
-  endforeach()
-  install(TARGETS _C LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)
+  Python_add_library(_core MODULE WITH_SOABI csrc/python/call.cpp csrc/python/evaluation.cpp
+                     csrc/python/module.cpp csrc/python/ops.cpp)
+  target_link_libraries(_core PRIVATE boxops_core boxops_pybind11)
+  target_compile_definitions(_core PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
+  # pybind11 is most of the work of compiling each file, so they are compiled as one.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON)
   install(TARGETS _core LIBRARY DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
+
+  # What this build was made from, so that the tests can tell when it is out of date.
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" csrc/*.h csrc/*.cpp
+       csrc/*.cuh csrc/*.cu)
+  set(checksums "${PROJECT_BINARY_DIR}/sources.sha256")
+  add_custom_command(
+    OUTPUT "${checksums}" COMMAND "${CMAKE_COMMAND}" -E sha256sum ${sources} > "${checksums}"
+    DEPENDS ${sources} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  add_custom_target(boxops_checksums ALL DEPENDS "${checksums}")
+  install(FILES "${checksums}" DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 
 include(cmake/package.cmake)

@@ -3,7 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from boxops import _native  # noqa: F401 (first, since it checks the version of torch)
+
+# isort: split
 from boxops import (  # noqa: F401
+    _devices,
     _fakes,
     _gradients,
     onnx,

@@ -1,42 +1,26 @@
-"""Puts ops under autograd, at less cost a call than `torch.library.register_autograd`."""
+"""Puts ops under autograd.
+
+`torch.library.register_autograd` would make a small loss take two thirds longer, and would give
+a forward-mode gradient of zero where this raises.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function
 
 from boxops import _native  # noqa: F401
+from boxops._torch_private import (
+    below_autograd,
+    has_tangent,
+    is_jit_tracing,
+    is_transformed,
+    parameters_of,
+)
 
 _library = torch.library.Library("boxops", "IMPL")
-is_transformed = torch._C._are_functorch_transforms_active  # by vmap or the rest of torch.func
-
-
-def has_tangent(tensor: Tensor) -> bool:
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
-
-
-def is_recorded() -> bool:
-    """Whether calls go into a graph, which will be run on other inputs."""
-    if torch.compiler.is_compiling() or torch._C._is_tracing():
-        return True
-    return torch._C._len_torch_dispatch_stack() > 0  # as under make_fx
-
-
-def needs_dispatcher() -> bool:
-    """Whether `requires_grad` may mislead: a graph can get other inputs, and `vmap` hides it."""
-    return is_recorded() or is_transformed()
-
-
-def is_plain_call(first: Tensor, second: Tensor) -> bool:
-    """Whether a call on these inputs can skip autograd."""
-    if needs_dispatcher() or forward_ad._current_level >= 0:
-        return False
-    try:
-        return not ((first.requires_grad or second.requires_grad) and torch.is_grad_enabled())
-    except AttributeError:
-        return True  # the op says which argument is no tensor
 
 
 def register_no_gradient(name: str) -> None:
@@ -49,18 +33,16 @@ def register_gradient(
 ) -> Callable[..., Any]:
     """`keep(ctx, arguments, result)` and `backward(ctx, *gradients)` are those of a `Function`.
 
-    Returns the op's autograd kernel, which eager code may call without the dispatcher.
+    Returns a function that does what the op does. In plain eager code it spares the op's trip from
+    the dispatcher back to Python, which takes as long as a small call.
     """
     op = getattr(torch.ops.boxops, name).default
-    defaults = tuple(argument.default_value for argument in op._schema.arguments)
-    tensors = sum(str(argument.type) == "Tensor" for argument in op._schema.arguments)
-
-    def compute(*arguments: Any) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return op(*arguments)
+    types, defaults = zip(*parameters_of(op), strict=True)
+    tensors = types.count("Tensor")
 
     def forward(ctx: Any, *arguments: Any) -> Any:
-        result = compute(*arguments)
+        with below_autograd():
+            result = op(*arguments)
         if keep:
             keep(ctx, arguments, result)
         return result
@@ -69,17 +51,31 @@ def register_gradient(
     function: Any = type(name, (torch.autograd.Function,), methods)
 
     def kernel(*arguments: Any) -> Any:
-        inputs = arguments[:tensors]
-        if forward_ad._current_level >= 0 and any(map(has_tangent, inputs)):
-            raise NotImplementedError(f"{name} has no forward-mode gradient; use backward()")
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
-            if is_transformed():
-                raise NotImplementedError(
-                    f"{name} has no gradient under torch.func; use backward() or torch.autograd"
-                )
-            # The dispatcher leaves out trailing arguments that equal their defaults.
-            return function.apply(*arguments, *defaults[len(arguments) :])
-        return compute(*arguments)
+        wanted = False
+        for tensor in arguments[:tensors]:
+            if has_tangent(tensor):
+                raise NotImplementedError(f"{name} has no forward-mode gradient; use backward()")
+            wanted = wanted or tensor.requires_grad
+        if not (wanted and torch.is_grad_enabled()):
+            with below_autograd():
+                return op(*arguments)
+        if is_transformed():
+            raise NotImplementedError(
+                f"{name} has no gradient under torch.func; use backward() or torch.autograd"
+            )
+        # The dispatcher leaves out trailing arguments that equal their defaults.
+        return function.apply(*arguments, *defaults[len(arguments) :])
+
+    def call(*arguments: Any) -> Any:
+        # Each of these comes before autograd, and must see the op itself.
+        if (
+            is_compiling()
+            or is_jit_tracing()
+            or is_transformed()
+            or has_torch_function(arguments[:tensors])
+        ):
+            return op(*arguments)
+        return kernel(*arguments)
 
     _library.impl(name, kernel, "Autograd")
-    return kernel
+    return call

@@ -9,18 +9,17 @@ from torch import Tensor
 from torch.library import register_fake
 
 from boxops import _native
-from boxops._checks import check_same_device
+from boxops._checks import as_rows, check_same_device
+from boxops._dtypes import compute_type, result_type
+from boxops._torch_private import allow_any_strides
 
 # The kernels take any strides. Made to reproduce the zero strides of an expanded gradient, Inductor
-# can overwrite a number that it still reads. The stable C++ interface of torch 2.10 sets no tags.
+# can overwrite a number that it still reads.
 for _name in _native.OPS:
-    getattr(torch.ops.boxops, _name).default.tags.append(torch.Tag.flexible_layout)
+    allow_any_strides(getattr(torch.ops.boxops, _name).default)
 
 
-def _result_type(*inputs: Tensor) -> torch.dtype:
-    return torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
-
-
+@register_fake("boxops::box_iou")
 def _box_iou(
     boxes1: Tensor,
     boxes2: Tensor,
@@ -29,6 +28,7 @@ def _box_iou(
     aligned: bool = False,
     eps: float = 1e-7,
 ) -> Tensor:
+    boxes1, boxes2 = as_rows(boxes1, 4), as_rows(boxes2, 4)
     for name, boxes in (("boxes1", boxes1), ("boxes2", boxes2)):
         if boxes.dim() < 2:
             raise ValueError(f"{name} must have at least 2 dimensions, got {list(boxes.shape)}")
@@ -38,11 +38,7 @@ def _box_iou(
     else:
         batch = torch.broadcast_shapes(boxes1.shape[:-2], boxes2.shape[:-2])
         shape = (*batch, boxes1.shape[-2], boxes2.shape[-2])
-    return boxes1.new_empty(shape, dtype=_result_type(boxes1, boxes2))
-
-
-register_fake("boxops::box_iou", _box_iou)
-register_fake("boxops::box_iou_no_grad", _box_iou)
+    return boxes1.new_empty(shape, dtype=result_type([boxes1, boxes2]))
 
 
 @register_fake("boxops::box_iou_loss")
@@ -63,10 +59,9 @@ def _box_iou_backward(
     by_second: bool,
 ) -> Tensor:
     count = gradient.shape[-1 if aligned or by_second else -2]
-    floating = boxes1.is_floating_point() and boxes2.is_floating_point()
     return boxes1.new_empty(
         (*gradient.shape[: -1 if aligned else -2], count, 4),
-        dtype=_result_type(boxes1, boxes2) if floating else torch.float64,
+        dtype=compute_type([boxes1, boxes2]),
     )
 
 
@@ -76,7 +71,16 @@ def _match_anchors(truths: Tensor, anchors: Tensor, *options: object) -> tuple[T
     count = anchors.shape[0]
     return (
         anchors.new_empty(count, dtype=torch.int64),
-        anchors.new_empty(count, dtype=_result_type(truths, anchors)),
+        anchors.new_empty(count, dtype=result_type([truths, anchors])),
+    )
+
+
+@register_fake("boxops::match_boxes")
+def _match_boxes(detections: Tensor, truths: Tensor, *options: object) -> tuple[Tensor, Tensor]:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return (
+        detections.new_empty(count, 2, dtype=torch.int64),
+        detections.new_empty(count, dtype=result_type([detections, truths])),
     )
 
 
@@ -91,9 +95,10 @@ register_fake("boxops::batched_nms", _kept_indices)
 @register_fake("boxops::soft_nms")
 def _soft_nms(boxes: Tensor, scores: Tensor, *options: object) -> tuple[Tensor, Tensor]:
     kept = _kept_indices(boxes)
-    return kept, scores.new_empty(kept.shape, dtype=_result_type(scores))
+    return kept, scores.new_empty(kept.shape, dtype=result_type([scores]))
 
 
+@register_fake("boxops::multiclass_nms")
 def _multiclass_nms(
     boxes: Tensor,
     scores: Tensor,
@@ -111,15 +116,10 @@ def _multiclass_nms(
         raise ValueError(f"max_output must be 0 or more, got {max_output}")
     check_same_device("boxes", boxes, "scores", scores)
     slots = (scores.shape[0], max_output)
-    box_type = boxes.dtype if boxes.is_floating_point() else torch.float64
     return (
-        boxes.new_empty((*slots, 4), dtype=torch.promote_types(box_type, torch.float32)),
-        boxes.new_empty(slots, dtype=_result_type(scores)),
+        boxes.new_empty((*slots, 4), dtype=compute_type([boxes])),
+        boxes.new_empty(slots, dtype=result_type([scores])),
         boxes.new_empty(slots, dtype=torch.int64),
         boxes.new_empty(slots, dtype=torch.int64),
         boxes.new_empty(slots[0], dtype=torch.int64),
     )
-
-
-register_fake("boxops::multiclass_nms", _multiclass_nms)
-register_fake("boxops::multiclass_nms_no_grad", _multiclass_nms)

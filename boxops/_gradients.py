@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from boxops._autograd import register_gradient, register_no_gradient
-from boxops.formats import ROTATED_FORMATS
+from boxops._native import OPS
+from boxops_numpy._formats import ROTATED_FORMATS
 
 _Gradients = tuple[Tensor | None, ...]
 
@@ -34,7 +35,9 @@ def _backward_pairs(ctx: Any, gradient: Tensor) -> _Gradients:
     gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
     for side in (0, 1):
         if ctx.needs_input_grad[side]:
-            gradients[side] = _backward_op(gradient, boxes1, boxes2, *ctx.options, side == 1)
+            summed = _backward_op(gradient, boxes1, boxes2, *ctx.options, side == 1)
+            # A flat `tensor([])` stood for no boxes.
+            gradients[side] = summed.flatten() if (boxes1, boxes2)[side].dim() == 1 else summed
     return tuple(gradients)
 
 
@@ -73,16 +76,9 @@ def _backward_detections(ctx: Any, of_boxes: Tensor, of_scores: Tensor, *_: Tens
     return tuple(gradients)
 
 
-register_gradient("box_iou", _backward_pairs, _keep_box_iou)
+box_iou = register_gradient("box_iou", _backward_pairs, _keep_box_iou)
 box_iou_loss = register_gradient("box_iou_loss", _backward_pairs, _keep_loss)
 _backward_op = register_gradient("box_iou_backward", _refuse_second_derivative)
-register_gradient("multiclass_nms", _backward_detections, _keep_detections)
-for _name in (
-    "batched_nms",
-    "box_iou_no_grad",
-    "match_anchors",
-    "multiclass_nms_no_grad",
-    "nms",
-    "soft_nms",
-):
+multiclass_nms = register_gradient("multiclass_nms", _backward_detections, _keep_detections)
+for _name in set(OPS) - {"box_iou", "box_iou_loss", "box_iou_backward", "multiclass_nms"}:
     register_no_gradient(_name)

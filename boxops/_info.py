@@ -6,21 +6,19 @@ from typing import Any
 import torch
 
 from boxops import _native
-
-# isort: split
-from boxops import _C  # it needs the library that _native loads
+from boxops_numpy import _core
 
 
 def build_info() -> dict[str, Any]:
     """What this installation runs with: SIMD targets, OpenMP, CUDA and versions."""
     return {
-        "boxops": _C.version,
+        "boxops": _core.version,
         "torch": str(torch.__version__),
         "python": platform.python_version(),
-        "compiler": _C.compiler,
-        "simd_target": _C.simd_target(),
-        "simd_targets": _C.simd_targets(),
-        "openmp": _C.openmp,
+        "compiler": _core.compiler,
+        "simd_target": _core.simd_target(),
+        "simd_targets": _core.simd_targets(),
+        "openmp": _core.openmp,
         "threads": torch.get_num_threads(),
         "cuda": _native.cuda_failure is None,
         "cuda_failure": _native.cuda_failure,
@@ -30,4 +28,4 @@ def build_info() -> dict[str, Any]:
 
 def set_simd_target(name: str) -> None:
     """Makes the whole process use one of `build_info()["simd_targets"]`. No result changes."""
-    _C.set_simd_target(name)
+    _core.set_simd_target(name)

@@ -1,7 +1,6 @@
 """Loads the compiled libraries, and says what went wrong if it cannot."""
 
 from pathlib import Path
-from typing import Any, NoReturn
 
 import torch
 
@@ -10,18 +9,18 @@ from boxops_numpy._native import REBUILD
 
 OPS_LIBRARY = "libboxops.so"
 _CUDA_LIBRARY = "libboxops_cuda.so"
-OPS = (
+GPU_OPS = (
     "batched_nms",
     "box_iou",
     "box_iou_backward",
     "box_iou_loss",
-    "box_iou_no_grad",
     "match_anchors",
     "multiclass_nms",
-    "multiclass_nms_no_grad",
     "nms",
     "soft_nms",
 )
+CPU_ONLY_OPS = ("match_boxes",)
+OPS = GPU_OPS + CPU_ONLY_OPS
 
 
 def _load(library: Path) -> str | None:
@@ -52,16 +51,6 @@ def _load_cuda(folder: Path) -> str | None:
     return _load(folder / _CUDA_LIBRARY)
 
 
-def _refuse_cuda(*arguments: Any, **keywords: Any) -> NoReturn:
-    raise RuntimeError(
-        f"boxops got a CUDA tensor, but {cuda_failure}. Move the tensors to the CPU, or put nvcc "
-        f"on the PATH, set BOXOPS_CUDA=1 and {REBUILD}."
-    )
-
-
 folder = core.folder.with_name("boxops")
 _load_ops(folder)
 cuda_failure = _load_cuda(folder)
-if cuda_failure:
-    for _name in OPS:
-        torch.library.impl(f"boxops::{_name}", "CUDA", _refuse_cuda)

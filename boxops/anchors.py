@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 import torch
 from torch import Tensor
 
-from boxops._checks import check_boxes, check_same_device, check_tensor
+from boxops._checks import (
+    as_rows,
+    check_same_device,
+    check_tensor,
+    checked_boxes,
+    proxies_in,
+    record_call,
+)
+from boxops._dtypes import result_type
 
 if TYPE_CHECKING:
     Floats = Sequence[float]
@@ -66,6 +74,8 @@ def anchor_grid(
     if torch.jit.is_scripting():
         steps = torch.jit.annotate(list[int], stride)
     else:
+        if not torch.compiler.is_compiling() and proxies_in(grid_size, stride):
+            return record_call(anchor_grid, grid_size, stride, sizes, aspect_ratios, dtype, device)
         steps = stride if isinstance(stride, Sequence) else (stride, stride)
     _check_pair("grid_size", grid_size, 0)
     _check_pair("stride", steps, 1)
@@ -111,6 +121,8 @@ def match_anchors(
     Returns:
         The int64 match `[A]` and the best IoU `[A]` of each anchor. The IoU has no gradient.
     """
+    check_tensor("truths", truths)
+    check_tensor("anchors", anchors)
     return torch.ops.boxops.match_anchors(
         truths, anchors, high_threshold, low_threshold, allow_low_quality_matches
     )
@@ -118,7 +130,6 @@ def match_anchors(
 
 def _regression_type(name: str, other: Tensor, anchors: Tensor, weights: Floats) -> torch.dtype:
     """Checks what encoding and decoding have in common, and gives the type to compute in."""
-    check_boxes("anchors", anchors, 4)
     _check_positive("weights", weights)
     if len(weights) != 4:
         raise ValueError(f"weights must be 4 numbers, for x, y, width and height, got {weights}")
@@ -131,7 +142,7 @@ def _regression_type(name: str, other: Tensor, anchors: Tensor, weights: Floats)
                     f"the leading dimensions of {name} and anchors must broadcast,"
                     f" got {list(other.shape)} and {list(anchors.shape)}"
                 )
-    return torch.float64 if torch.float64 in (other.dtype, anchors.dtype) else torch.float32
+    return result_type([other, anchors])
 
 
 def _centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -154,7 +165,9 @@ def encode_boxes(boxes: Tensor, anchors: Tensor, weights: Floats = (1.0, 1.0, 1.
         ratios of the widths and the heights. float64 if an input is, else float32. A box or an
         anchor without area gives deltas that are not finite.
     """
-    check_boxes("boxes", boxes, 4)
+    if not (isinstance(boxes, Tensor) and isinstance(anchors, Tensor)):
+        return record_call(encode_boxes, boxes, anchors, weights)
+    boxes, anchors = checked_boxes("boxes", boxes, 4), checked_boxes("anchors", anchors, 4)
     dtype = _regression_type("boxes", boxes, anchors, weights)
     x, y, width, height = _centres_and_sizes(boxes.to(dtype))
     x0, y0, width0, height0 = _centres_and_sizes(anchors.to(dtype))
@@ -184,12 +197,14 @@ def decode_boxes(
     Returns:
         xyxy `[..., 4]` or `[..., 4 * C]`: float64 if an input is, else float32.
     """
-    check_tensor("deltas", deltas)
+    if not (isinstance(deltas, Tensor) and isinstance(anchors, Tensor)):
+        return record_call(decode_boxes, deltas, anchors, weights, clamp)
+    deltas, anchors = as_rows(deltas, 4), checked_boxes("anchors", anchors, 4)
     if not torch.jit.is_tracing() and (deltas.dim() == 0 or deltas.size(-1) % 4 != 0):
         raise ValueError(
             f"deltas must have shape [..., 4] or [..., 4 * C], got {list(deltas.shape)}"
         )
-    check_boxes("deltas", deltas, deltas.size(-1))
+    deltas = checked_boxes("deltas", deltas, deltas.size(-1))
     if not clamp >= 0:
         raise ValueError(f"clamp must be 0 or more, got {clamp}")
     dtype = _regression_type("deltas", deltas, anchors, weights)

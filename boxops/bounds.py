@@ -3,29 +3,24 @@
 import torch
 from torch import Tensor
 
-from boxops._checks import check_boxes, check_tensor
-
-
-def _checked(boxes: Tensor) -> Tensor:
-    """A flat `tensor([])` stands for no boxes."""
-    check_tensor("boxes", boxes)
-    if boxes.dim() == 1 and boxes.numel() == 0:
-        return boxes.view(0, 4)
-    check_boxes("boxes", boxes, 4)
-    return boxes
+from boxops._checks import checked_boxes, record_call
 
 
 def clip_boxes_to_image(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     """The xyxy `boxes` `[..., 4]`, cut off at the edges of an image of `size`, (height, width)."""
+    if not isinstance(boxes, Tensor):
+        return record_call(clip_boxes_to_image, boxes, size)
     height, width = size
-    points = _checked(boxes)
+    points = checked_boxes("boxes", boxes, 4)
     across, down = points[..., 0::2].clamp(max=width), points[..., 1::2].clamp(max=height)
     return torch.stack((across, down), -1).view_as(boxes).clamp_(min=0)
 
 
 def remove_small_boxes(boxes: Tensor, min_size: float) -> Tensor:
     """The rising indices of the xyxy `boxes` `[N, 4]` with both sides at least `min_size` long."""
-    x1, y1, x2, y2 = _checked(boxes).unbind(-1)
+    if not isinstance(boxes, Tensor):
+        return record_call(remove_small_boxes, boxes, min_size)
+    x1, y1, x2, y2 = checked_boxes("boxes", boxes, 4).unbind(-1)
     return torch.where(torch.minimum(x2 - x1, y2 - y1) >= min_size)[0]
 
 
@@ -41,7 +36,8 @@ def masks_to_boxes(masks: Tensor) -> Tensor:
     As in torchvision, x2 and y2 are those of the last pixel, so a single pixel has no area. An
     empty mask gives zeros.
     """
-    check_tensor("masks", masks)
+    if not isinstance(masks, Tensor):
+        return record_call(masks_to_boxes, masks)
     if not torch.jit.is_tracing() and masks.numel() == 0:
         return masks.new_zeros((0, 4), dtype=torch.float32)
     if masks.dim() != 3:

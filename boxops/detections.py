@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
 
-from boxops._autograd import is_plain_call
-
-_multiclass_nms_no_grad = torch.ops.boxops.multiclass_nms_no_grad.default
+from boxops import _gradients
+from boxops._checks import record_call
+from boxops._torch_private import name_for_export
 
 
 class Detections(NamedTuple):
@@ -21,8 +20,7 @@ class Detections(NamedTuple):
     counts: Tensor  # [B], the slots in use
 
 
-# Without a name, torch.export cannot save a model that returns one.
-_pytree._register_namedtuple(Detections, serialized_type_name="boxops.Detections")
+name_for_export(Detections, "boxops.Detections")
 
 
 def multiclass_nms(
@@ -64,9 +62,10 @@ def multiclass_nms(
         max_candidates,
         fmt,
     )
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
-        if is_plain_call(boxes, scores):
-            return Detections._make(_multiclass_nms_no_grad(*arguments))
+    if not (isinstance(boxes, Tensor) and isinstance(scores, Tensor)):
+        return record_call(multiclass_nms, *arguments)
+    if not torch.jit.is_scripting():
+        return Detections._make(_gradients.multiclass_nms(*arguments))
     return Detections(*torch.ops.boxops.multiclass_nms(*arguments))
 
 
@@ -75,6 +74,8 @@ def unpad(detections: Detections) -> list[dict[str, Tensor]]:
 
     On CUDA this waits for the counts to arrive.
     """
+    if not isinstance(detections.counts, Tensor):
+        return record_call(unpad, detections)
     return [
         {
             "boxes": detections.boxes[image, :count],

@@ -3,37 +3,27 @@
 import torch
 from torch import Tensor
 
-from boxops._checks import check_boxes
+from boxops._checks import checked_boxes, record_call
+from boxops._dtypes import result_type
 from boxops._rotated import convert_rotated, signed_area
-
-ROTATED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
-
-
-def _width(name: str, fmt: str) -> int:
-    """How many numbers make a box."""
-    if fmt in ("xyxy", "xywh", "cxcywh"):
-        return 4
-    if fmt not in ("cxcywhr", "xywhr", "xyxyxyxy"):
-        raise ValueError(
-            f"{name} must be 'xyxy', 'xywh', 'cxcywh', 'cxcywhr', 'xywhr' or 'xyxyxyxy',"
-            f" got '{fmt}'"
-        )
-    return 8 if fmt == "xyxyxyxy" else 5
+from boxops._torch_private import is_recorded
+from boxops_numpy._formats import box_width
 
 
 def _widened(boxes: Tensor) -> Tensor:
-    return boxes if boxes.dtype == torch.float64 else boxes.float()
+    return boxes.to(result_type([boxes]))
 
 
-def _is_recorded() -> bool:
-    return not torch.jit.is_scripting() and (
-        torch.jit.is_tracing() or torch.compiler.is_compiling()
-    )
+def _can_read_values() -> bool:
+    if torch.jit.is_scripting():
+        return True
+    else:  # which TorchScript leaves out
+        return not is_recorded()
 
 
 def _cannot_overflow(boxes: Tensor) -> bool:
     """Whether these are int32 or int64, and so small that their areas fit in int32."""
-    if _is_recorded() or boxes.dtype not in (torch.int32, torch.int64):
+    if not _can_read_values() or boxes.dtype not in (torch.int32, torch.int64):
         return False
     if not boxes.is_cpu or boxes.numel() == 0:
         return False
@@ -46,7 +36,7 @@ def _narrowed(wrapped: Tensor, rounded: Tensor, dtype: torch.dtype) -> Tensor:
 
     A traced graph cannot look at the values, so it takes int64.
     """
-    if _is_recorded():
+    if not _can_read_values():
         return wrapped
     if wrapped.is_meta:
         return wrapped.to(dtype)
@@ -64,7 +54,7 @@ def _area(boxes: Tensor, fmt: str) -> Tensor:
 
 
 def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    if _width("in_fmt", in_fmt) > 4:
+    if box_width("in_fmt", in_fmt) > 4:
         return convert_rotated(boxes, in_fmt, out_fmt)
     a, b, c, d = boxes.unbind(-1)
     if in_fmt == "xyxy" and out_fmt == "cxcywh":  # with one multiplication in place of four
@@ -88,7 +78,9 @@ def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
     Half precision gives float32. int64 gives int64, and other integers int32. If an area does not
     fit, the result is int64, or failing that float64. Integers in `"xyxyxyxy"` give float32.
     """
-    check_boxes("boxes", boxes, _width("fmt", fmt))
+    if not isinstance(boxes, Tensor):
+        return record_call(box_area, boxes, fmt)
+    boxes = checked_boxes("boxes", boxes, box_width("fmt", fmt))
     if fmt == "xyxyxyxy":
         if boxes.is_floating_point():
             return signed_area(_widened(boxes)).abs()
@@ -108,13 +100,15 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     `"cxcywh"`. Rotated integers are rounded. If an integer does not fit, the result is int64, or
     failing that float64. `"xyxyxyxy"` must be a rectangle's corners, in either direction.
     """
-    width = _width("in_fmt", in_fmt)
-    if (width == 4) != (_width("out_fmt", out_fmt) == 4):
+    if not isinstance(boxes, Tensor):
+        return record_call(box_convert, boxes, in_fmt, out_fmt)
+    width = box_width("in_fmt", in_fmt)
+    if (width == 4) != (box_width("out_fmt", out_fmt) == 4):
         raise ValueError(
             "in_fmt and out_fmt must be both axis-aligned or both rotated,"
             f" got '{in_fmt}' and '{out_fmt}'"
         )
-    check_boxes("boxes", boxes, width)
+    boxes = checked_boxes("boxes", boxes, width)
     if in_fmt == out_fmt:
         return boxes.clone()
     if boxes.is_floating_point():

@@ -3,11 +3,9 @@
 import torch
 from torch import Tensor
 
-from boxops._autograd import is_plain_call, needs_dispatcher
-from boxops._checks import check_tensor
-from boxops._gradients import box_iou_loss
-
-_box_iou_no_grad = torch.ops.boxops.box_iou_no_grad.default
+from boxops import _gradients
+from boxops._checks import as_rows, check_tensor, record_call
+from boxops._torch_private import is_recorded
 
 
 def box_iou(
@@ -33,9 +31,10 @@ def box_iou(
         `[..., N, M]`, or `[..., N]` if `aligned`: float64 if an input is, else float32.
         Differentiable for axis-aligned boxes.
     """
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
-        if is_plain_call(boxes1, boxes2):
-            return _box_iou_no_grad(boxes1, boxes2, fmt, metric, aligned, eps)
+    check_tensor("boxes1", boxes1)
+    check_tensor("boxes2", boxes2)
+    if not torch.jit.is_scripting():
+        return _gradients.box_iou(boxes1, boxes2, fmt, metric, aligned, eps)
     return torch.ops.boxops.box_iou(boxes1, boxes2, fmt, metric, aligned, eps)
 
 
@@ -55,17 +54,17 @@ def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float = 1e-7) -> Tenso
 
 
 def _losses(boxes1: Tensor, boxes2: Tensor, metric: str, eps: float) -> Tensor:
-    if not torch.jit.is_scripting():  # noqa: SIM102
-        if not needs_dispatcher():
-            return box_iou_loss(boxes1, boxes2, metric, eps)
+    if not torch.jit.is_scripting():
+        return _gradients.box_iou_loss(boxes1, boxes2, metric, eps)
     return torch.ops.boxops.box_iou_loss(boxes1, boxes2, metric, eps)
 
 
 def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: float) -> Tensor:
+    if not (isinstance(boxes1, Tensor) and isinstance(boxes2, Tensor)):
+        return record_call(_loss, boxes1, boxes2, metric, reduction, eps)
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be 'none', 'mean' or 'sum', got '{reduction}'")
-    check_tensor("boxes1", boxes1)
-    check_tensor("boxes2", boxes2)
+    boxes1, boxes2 = as_rows(boxes1, 4), as_rows(boxes2, 4)
     losses = _losses(
         boxes1[None] if boxes1.dim() == 1 else boxes1,
         boxes2[None] if boxes2.dim() == 1 else boxes2,
@@ -80,7 +79,7 @@ def _loss(boxes1: Tensor, boxes2: Tensor, metric: str, reduction: str, eps: floa
     if not torch.jit.is_scripting():
         if torch.compiler.is_compiling():
             return losses.sum() / max(losses.numel(), 1)
-        if torch.jit.is_tracing():
+        if is_recorded():
             return losses.sum() / torch.ones_like(losses).sum().clamp(min=1)
     return losses.mean() if losses.numel() > 0 else losses.sum()
 

@@ -13,15 +13,15 @@ import torch
 from torch import Tensor
 
 from boxops import _native
-from boxops._autograd import has_tangent, is_transformed
-from boxops.formats import ROTATED_FORMATS
+from boxops._torch_private import has_tangent, is_transformed
 from boxops.overlap import box_iou
 from boxops.suppression import batched_nms, nms
+from boxops_numpy._formats import ROTATED_FORMATS, box_widths
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 _INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
 _NUMBERS = _FLOATS | _INTEGERS
-_WIDTHS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "cxcywhr": 5, "xywhr": 5, "xyxyxyxy": 8}
+_WIDTHS = box_widths()
 _MOST_DIMENSIONS = 10  # of box_iou's inputs
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 _ROTATED = ("cxcywhr", "xywhr", "xyxyxyxy")
 
 
-class Detections(NamedTuple):
+class Slots(NamedTuple):
     boxes: Tensor
     scores: Tensor
     labels: Tensor
@@ -222,7 +222,7 @@ def nms(
     while len(left) > 0 and len(kept) != max_output:
         best, rest = int(left[0]), left[1:]
         kept.append(best)
-        overlap = _overlap(boxes[best], boxes.index_select(0, rest), metric)
+        overlap = _overlap(boxes[best], boxes.index_select(0, rest), metric, diagonal_eps=0.0)
         left = rest[~(overlap.to(dtype) > threshold)]
     return torch.tensor(kept, dtype=torch.int64, device=boxes.device)
 
@@ -301,7 +301,7 @@ def multiclass_nms(
     class_agnostic: bool = False,
     max_candidates: int | None = None,
     fmt: str = "xyxy",
-) -> Detections:
+) -> Slots:
     """For each image: pick the candidates, run `batched_nms` on them, and pad the result."""
     boxes = _corners(boxes, fmt, _compute_type(boxes))
     scores = scores.to(_compute_type(scores))
@@ -309,7 +309,7 @@ def multiclass_nms(
     if boxes.dim() == 3:
         boxes = boxes.unsqueeze(2).expand(-1, -1, classes, -1)
 
-    out = Detections(
+    out = Slots(
         boxes=boxes.new_zeros((images, max_output, 4)),
         scores=scores.new_zeros((images, max_output)),
         labels=scores.new_full((images, max_output), -1, dtype=torch.int64),

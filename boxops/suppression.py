@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from boxops import _native  # noqa: F401
+from boxops._checks import check_tensor
 
 # Looking these up takes a tenth of a small call, but TorchScript must see them spelled out.
 _nms = torch.ops.boxops.nms.default
@@ -31,6 +32,8 @@ def nms(
     Returns:
         int64 `[K]`, best first.
     """
+    check_tensor("boxes", boxes)
+    check_tensor("scores", scores)
     if not torch.jit.is_scripting():
         return _nms(boxes, scores, iou_threshold, max_output, fmt, metric)
     return torch.ops.boxops.nms(boxes, scores, iou_threshold, max_output, fmt, metric)
@@ -46,6 +49,9 @@ def batched_nms(
     metric: str = "iou",
 ) -> Tensor:
     """`nms` in which a box suppresses only boxes with its own label in `idxs`, integers `[N]`."""
+    check_tensor("boxes", boxes)
+    check_tensor("scores", scores)
+    check_tensor("idxs", idxs)
     if not torch.jit.is_scripting():
         return _batched_nms(boxes, scores, idxs, iou_threshold, max_output, fmt, metric)
     return torch.ops.boxops.batched_nms(boxes, scores, idxs, iou_threshold, max_output, fmt, metric)
@@ -77,6 +83,10 @@ def soft_nms(
         The int64 indices `[K]` in the order taken, and their lowered scores `[K]`: float64 for
         float64 scores, else float32. The scores have no gradient.
     """
+    check_tensor("boxes", boxes)
+    check_tensor("scores", scores)
+    if idxs is not None:
+        check_tensor("idxs", idxs)
     return torch.ops.boxops.soft_nms(
         boxes, scores, iou_threshold, sigma, score_threshold, method, idxs, max_output
     )

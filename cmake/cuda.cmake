@@ -51,7 +51,7 @@ list(TRANSFORM architectures REPLACE "^([0-9]+)\\.(.+)$" "\\1\\2-real")
 list(TRANSFORM architectures REPLACE "\\+PTX-real" "")
 message(STATUS "boxops: CUDA architectures ${architectures}")
 
-add_library(boxops_cuda SHARED ${boxops_cuda_sources} csrc/ops/cuda_backend.cpp csrc/ops/cuda_call.cpp)
+add_library(boxops_cuda SHARED ${boxops_cuda_sources} csrc/torch/cuda_library.cpp)
 set_target_properties(
   boxops_cuda PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES "${architectures}"
                          CUDA_VISIBILITY_PRESET hidden)

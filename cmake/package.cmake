@@ -14,7 +14,7 @@ write_basic_package_version_file(boxops-config-version.cmake COMPATIBILITY SameM
 install(FILES "${PROJECT_BINARY_DIR}/boxops-config.cmake"
               "${PROJECT_BINARY_DIR}/boxops-config-version.cmake"
         DESTINATION "${package_dir}" COMPONENT cpp)
-install(TARGETS boxops LIBRARY COMPONENT cpp)
+install(TARGETS boxops boxops_core LIBRARY COMPONENT cpp)
 if(TARGET boxops_cuda)
   install(TARGETS boxops_cuda LIBRARY COMPONENT cpp)
 endif()

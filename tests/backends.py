@@ -10,9 +10,12 @@ import pytest
 import torch
 
 import boxops
-from boxops import reference
+import boxops_numpy
+from boxops import _native, reference
+from boxops_numpy import _core
 from tests import harness
 from tests.generators import ROTATED
+from tests.numpy_ops import NumpyOps
 
 
 def assert_same(got, expected):
@@ -111,6 +114,7 @@ class Backend:
     device: str = "cpu"
     max_boxes: int | None = None  # in one call; a test with more is skipped
     setup: Callable = nullcontext  # makes a context that is entered around each call
+    names: tuple = _native.OPS  # of the ops that it has
 
     def move(self, value):
         """A copy on the device, with the same strides and offset."""
@@ -121,6 +125,8 @@ class Backend:
         return empty.set_(memory, value.storage_offset(), value.shape, value.stride())
 
     def fits(self, op, *args):
+        if op not in self.names:
+            return False
         box_arrays = args[1:3] if op == "box_iou_backward" else args[: 1 if "nms" in op else 2]
         count = sum(boxes.shape[:-1].numel() for boxes in box_arrays)
         return self.max_boxes is None or count <= self.max_boxes
@@ -128,7 +134,8 @@ class Backend:
     def run(self, op, *args, **keywords):
         """Calls an op on the device, sees that it changed no input, and brings the result back."""
         if not self.fits(op, *args):
-            pytest.skip(f"{self.id} takes at most {self.max_boxes} boxes")
+            limit = f"takes at most {self.max_boxes} boxes" if op in self.names else f"has no {op}"
+            pytest.skip(f"{self.id} {limit}")
         moved = [self.move(value) for value in args]
         with self.setup():
             result = getattr(self.ops, op)(*moved, **keywords)
@@ -158,12 +165,15 @@ class Backend:
 
 @contextmanager
 def cpu_settings(target, threads):
+    """The threads share even the smallest work."""
     before = boxops.build_info()
     boxops.set_simd_target(target)
     torch.set_num_threads(threads)
+    _core.always_share(True)
     try:
         yield
     finally:
+        _core.always_share(False)
         boxops.set_simd_target(before["simd_target"])
         torch.set_num_threads(before["threads"])
 
@@ -173,6 +183,18 @@ BACKENDS = [
     for target in boxops.build_info()["simd_targets"]
     for threads in (1, 3)
 ]
-BACKENDS.append(Backend("harness", torch.ops.boxops_harness, max_boxes=3000, setup=harness.running))
+_NUMPY_OPS = tuple(name for name in _native.OPS if name in boxops_numpy.__all__)
+BACKENDS.append(Backend("numpy", NumpyOps(), names=_NUMPY_OPS))
+BACKENDS.append(
+    Backend(
+        "harness",
+        torch.ops.boxops_harness,
+        max_boxes=3000,
+        setup=harness.running,
+        names=_native.GPU_OPS,
+    )
+)
 if torch.cuda.is_available():
     BACKENDS.append(Backend("cuda", torch.ops.boxops, device="cuda"))
+# What `pytest -m "not slow"` runs the shared cases on: the widest target, with threads.
+QUICK_BACKENDS = BACKENDS[1:2]

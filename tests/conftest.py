@@ -3,19 +3,35 @@ from pathlib import Path
 
 import pytest
 
-from tests.backends import BACKENDS
-from tests.peers import keep_offline
+from tests import freshness
 
-keep_offline()
+# Before boxops is imported, which may fail obscurely on an old library.
+if changed := freshness.changed_sources():
+    raise pytest.UsageError(freshness.complaint(changed))
+
+from tests.backends import BACKENDS, QUICK_BACKENDS
 
 
 def pytest_addoption(parser):
     parser.addoption("--every-image", action="store_true", help="skip no image of any capture")
 
 
-@pytest.fixture(params=BACKENDS, ids=lambda backend: backend.id)
+def as_parameters(backends):
+    return [
+        pytest.param(one, id=one.id, marks=() if one in QUICK_BACKENDS else pytest.mark.slow)
+        for one in backends
+    ]
+
+
+@pytest.fixture(params=as_parameters(BACKENDS))
 def backend(request):
     """Each back end that this machine can run."""
+    return request.param
+
+
+@pytest.fixture(params=as_parameters(one for one in BACKENDS if one.id != "numpy"))
+def torch_backend(request):
+    """The same without NumPy, for what only torch has."""
     return request.param
 
 

@@ -6,7 +6,7 @@ from torch import tensor
 from torchvision import ops as vision
 
 from boxops import box_area, box_convert, box_iou
-from boxops.formats import ROTATED_FORMATS
+from boxops_numpy._formats import ROTATED_FORMATS
 from tests import generators as make
 from tests.backends import assert_same
 

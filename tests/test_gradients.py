@@ -123,7 +123,7 @@ def test_matched_ious_and_decayed_scores_have_no_gradient(device):
     for module in (boxops, torch.ops.boxops):
         assert not module.match_anchors(boxes, boxes, 0.5, 0.5)[1].requires_grad
         assert not module.soft_nms(boxes, boxes[:, 2].abs())[1].requires_grad
-    assert not torch.ops.boxops.box_iou_no_grad(boxes, boxes).requires_grad
+        assert not module.match_boxes(boxes, boxes)[1].requires_grad
 
 
 def detected_boxes(boxes, scores):

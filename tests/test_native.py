@@ -11,27 +11,40 @@ import pytest
 import torch
 
 import boxops
-from boxops import _native, _startup
+from boxops import _devices, _native
+from boxops_numpy import _native as core
+from tests import freshness
 from tests.backends import cpu_settings
 
 
 @pytest.fixture
 def unbuilt(tmp_path, monkeypatch):
     """As if Python had found a source folder, with `tmp_path` as the installed packages."""
-    monkeypatch.setattr(_startup, "__file__", str(tmp_path / "source" / "_startup.py"))
+    monkeypatch.setattr(core, "__file__", str(tmp_path / "source" / "_native.py"))
     installed = importlib.metadata.PathDistribution(tmp_path / "boxops-0.dist-info")
     monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [installed])
 
 
 def test_an_unbuilt_checkout_says_how_to_build(unbuilt):
-    with pytest.raises(ImportError, match=r"not built: .*source has no libboxops.so.*pip install"):
-        _startup._library_folder()
+    with pytest.raises(
+        ImportError, match=r"not built: .*source has no compiled module.*pip install"
+    ):
+        core._built_package()
 
 
 def test_an_unbuilt_checkout_uses_the_installed_library(unbuilt, tmp_path):
-    (tmp_path / "boxops").mkdir()
-    (tmp_path / "boxops" / "libboxops.so").touch()
-    assert _startup._library_folder() == tmp_path / "boxops"
+    (tmp_path / "boxops_numpy").mkdir()
+    (tmp_path / "boxops_numpy" / "_core.abi3.so").touch()
+    assert core._built_package() == tmp_path / "boxops_numpy"
+
+
+def test_a_library_older_than_the_source_is_noticed(tmp_path):
+    lines = (core.folder / "sources.sha256").read_text().splitlines()
+    edited, added = (line.split()[1] for line in lines[:2])
+    (tmp_path / "old").write_text("\n".join([f"0  {edited}", *lines[2:], "0  csrc/gone.h"]))
+    changed = freshness.changed_sources(tmp_path / "old")
+    assert set(changed) == {edited, added, "csrc/gone.h"}
+    assert "pip install" in freshness.complaint(changed)
 
 
 def test_a_broken_library_gives_the_systems_reason(tmp_path):
@@ -41,9 +54,11 @@ def test_a_broken_library_gives_the_systems_reason(tmp_path):
 
 
 def test_a_missing_module_gives_the_way_out(monkeypatch):
-    monkeypatch.setitem(sys.modules, "boxops._C", None)
-    with pytest.raises(ImportError, match=r"boxops._C did not load .*for this Python.*pip install"):
-        _native._load_ops(_native.folder)
+    monkeypatch.setitem(sys.modules, "boxops_numpy._core", None)
+    with pytest.raises(
+        ImportError, match=r"boxops_numpy._core did not load .*for this Python.*pip install"
+    ):
+        core._load_core(core.folder)
 
 
 @pytest.mark.parametrize("version", ["2.9.1+cpu", "1.13.0", "2.9.0a0+git1234"])
@@ -63,11 +78,11 @@ def test_each_reason_for_having_no_gpu_kernels(monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(_native.cuda_failure is None, reason="this build has GPU kernels")
-@pytest.mark.parametrize("op", _native.OPS)
+@pytest.mark.parametrize("op", _native.GPU_OPS)
 def test_without_gpu_kernels_each_op_gives_the_reason(op):
     assert torch._C._dispatch_has_kernel_for_dispatch_key(f"boxops::{op}", "CUDA")
     with pytest.raises(RuntimeError, match=f"{re.escape(_native.cuda_failure)}.*Move the tensors"):
-        _native._refuse_cuda()
+        _devices._refuse_cuda()
 
 
 def test_the_widest_target_is_the_default_and_each_can_be_chosen():
@@ -88,7 +103,7 @@ BEYOND_AVX2 = r"%(zmm|k[0-7]|[xy]mm(1[6-9]|[23]\d))"
 @pytest.mark.skipif(not shutil.which("objdump"), reason="needs objdump")
 def test_wide_instructions_stay_in_their_namespaces():
     """A shared function built for AVX could be the copy that the linker keeps for all targets."""
-    command = ["objdump", "-d", "--no-show-raw-insn", _native.folder / "libboxops.so"]
+    command = ["objdump", "-d", "--no-show-raw-insn", core.folder / "libboxops_core.so"]
     parts = re.split(r"\n[0-9a-f]+ <(.*)>:\n", subprocess.check_output(command, text=True))
     functions = list(zip(parts[1::2], parts[2::2], strict=True))
     for instructions, mangled in ((BEYOND_SSE2, "4avx2|6avx512"), (BEYOND_AVX2, "6avx512")):

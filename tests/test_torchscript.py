@@ -116,7 +116,7 @@ def test_scripted_errors_name_the_argument():
 
 LOAD_AND_RUN = """
 import sys
-sys.modules["numpy"] = sys.modules["torchvision"] = None
+sys.modules["scipy"] = sys.modules["torchvision"] = None
 import boxops, torch
 folder, *names = sys.argv[1:]
 scenes = torch.load(f"{folder}/scenes.pt")
@@ -125,7 +125,7 @@ torch.save([module(*scene) for module in modules for scene in scenes], f"{folder
 """
 
 
-def test_saved_modules_run_in_a_new_process_that_has_torch_alone(tmp_path):
+def test_saved_modules_run_in_a_new_process_without_the_extras(tmp_path):
     scenes = [scene(count) for count in (0, 5, 400)]
     torch.save(scenes, tmp_path / "scenes.pt")
     for name, compiler in COMPILERS.items():
@@ -145,7 +145,8 @@ def test_opcheck(device):
     torch.library.opcheck(ops.batched_nms, (boxes, scores, labels, 0.5))
     torch.library.opcheck(ops.soft_nms, (boxes, scores.double()), {"idxs": labels})
     torch.library.opcheck(ops.match_anchors, (boxes[:3].double(), boxes, 0.7, 0.3, True))
-    torch.library.opcheck(ops.box_iou_no_grad, (boxes.view(6, 8), boxes.view(6, 8), "xyxyxyxy"))
+    torch.library.opcheck(ops.match_boxes, (boxes[:3].double(), boxes, "greedy", 0.1, scores[:3]))
+    torch.library.opcheck(ops.box_iou, (boxes.view(6, 8), boxes.view(6, 8), "xyxyxyxy"))
 
     first, second = boxes.view(2, 6, 4).clone(), boxes[3:9].double()
     options = ("xyxy", "giou", False, 0.0, False, True)

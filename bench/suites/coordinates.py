@@ -12,6 +12,7 @@ import boxops
 from bench.case import Arguments, Case, Operation, Peer, Settings
 from bench.peers import coordinates as peers
 from bench.scenes import scene, turned
+from boxops_numpy._formats import ROTATED_FORMATS
 
 WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 SIZES, RATIOS = (32.0, 40.0, 50.0), (0.5, 1.0, 2.0)
@@ -56,7 +57,7 @@ def _masks(count: int) -> Arguments:
 
 
 def _to_convert(in_fmt: str, out_fmt: str, count: int) -> Arguments:
-    if in_fmt in boxops.formats.ROTATED_FORMATS:
+    if in_fmt in ROTATED_FORMATS:
         return boxops.box_convert(turned(scene(count)).boxes, "cxcywhr", in_fmt), in_fmt, out_fmt
     return boxops.box_convert(scene(count).boxes, "xyxy", in_fmt), in_fmt, out_fmt
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from onnx_ir import DataType
 
 from boxops.onnx._graph import Value, compute_type, constant, op
+from boxops_numpy._formats import UPRIGHT_FORMATS
 
 
 class Corners(NamedTuple):
@@ -16,7 +17,7 @@ class Corners(NamedTuple):
 
 def corners(boxes: Value, fmt: str, dtype: DataType) -> Corners:
     """The columns `[..., 1]` of `boxes` `[..., 4]`, widened and as xyxy."""
-    if fmt not in ("xyxy", "xywh", "cxcywh"):
+    if fmt not in UPRIGHT_FORMATS:
         raise ValueError(f"fmt must be 'xyxy', 'xywh' or 'cxcywh' to export to ONNX, got {fmt!r}")
     a, b, c, d = op.Split(op.Cast(boxes, to=dtype), axis=-1, num_outputs=4)
     if fmt == "xyxy":

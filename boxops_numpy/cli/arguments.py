@@ -99,7 +99,12 @@ def _scoring(command: ArgumentParser, detections: str) -> None:
 def _suppression(command: ArgumentParser, sigma_help: str, several: bool = False) -> None:
     group = command.add_argument_group("suppression")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--metric", choices=("iou", "ios", "diou"), default="iou", help="of overlap (default: iou)")
+    add(
+        "--metric",
+        choices=_core.SUPPRESSION_METRICS,
+        default="iou",
+        help="of overlap (default: iou)",
+    )
     add("--soft", choices=("gaussian", "linear"), help="lower the scores of overlapping boxes")
     add = group.add_argument
     add(

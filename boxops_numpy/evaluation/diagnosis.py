@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from boxops_numpy import match_boxes
 from boxops_numpy.dataset import Dataset
 from boxops_numpy.terminal import progress
 
 
 def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     """Matches each image optimally, whatever the labels, and sums over the images."""
-    from boxops_numpy._assignment import assign  # SciPy is slow to import
-
     truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
     detections = dataset.detections
     truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)
@@ -20,7 +19,9 @@ def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     ious: list[float] = []
     agreements: list[bool] = []
     for rows, truth_rows in progress(images, "diagnosing"):
-        i, j, their_ious = assign(boxes[rows], truth_boxes[truth_rows], detections.scores[rows])
+        scores = detections.scores[rows]
+        pairs, their_ious = match_boxes(boxes[rows], truth_boxes[truth_rows], scores=scores)
+        i, j = pairs.T
         ious += their_ious.tolist()
         agreements += (detections.labels[rows[i]] == truths.labels[truth_rows[j]]).tolist()
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxops_numpy import _core
+from boxops_numpy import batched_nms, soft_nms
 from boxops_numpy.dataset import ScoredBoxes
 
 
@@ -16,24 +16,19 @@ class Suppression:
     soft: str | None = None  # the method of soft NMS
     sigma: float = 0.5
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.iou_threshold <= 1:
-            raise ValueError(f"iou_threshold must be in [0, 1], got {self.iou_threshold:g}")
-        if not self.sigma > 0:
-            raise ValueError(f"sigma must be above 0, got {self.sigma:g}")
-
     def apply(self, detections: ScoredBoxes) -> tuple[np.ndarray, np.ndarray]:
         """The rows that stay, in their own order, and their scores."""
         groups = detections.images.astype(np.int64) << 32
         if not self.class_agnostic:
             groups |= detections.labels
-        stays, scores = _core.suppress(
-            xyxy=detections.xyxy,
-            scores=detections.scores,
-            groups=groups,
-            iou_threshold=self.iou_threshold,
-            metric=self.metric,
-            soft=self.soft or "",
-            sigma=self.sigma,
-        )
-        return np.flatnonzero(stays), scores
+        boxes, scores = detections.xyxy, detections.scores
+        if self.soft:
+            kept, lowered = soft_nms(
+                boxes, scores, self.iou_threshold, self.sigma, method=self.soft, idxs=groups
+            )
+            scores = scores.copy()
+            scores[kept] = lowered
+        else:
+            kept = batched_nms(boxes, scores, groups, self.iou_threshold, metric=self.metric)
+        kept.sort()
+        return kept, scores[kept]

@@ -68,7 +68,9 @@ BOXOPS_INLINE auto with_integers(Array array, Use use) {
   return use(static_cast<const uint64_t*>(array.data));
 }
 
-BOXOPS_INLINE constexpr bool is_floating(Dtype dtype) { return dtype <= Dtype::bf16; }
+BOXOPS_INLINE constexpr bool is_floating(Dtype dtype) {
+  return dtype == Dtype::f32 || dtype == Dtype::f64 || dtype == Dtype::f16 || dtype == Dtype::bf16;
+}
 
 // Calls `use(pointer)` with the pointer type of an array that computes in `T`.
 template <class T, class Use>
@@ -79,12 +81,8 @@ BOXOPS_INLINE auto with_numbers(Array array, Use use) {
   return with_floats(array, use);
 }
 
-// Whether numbers of this type compute in double. The others compute in float.
-BOXOPS_INLINE constexpr bool is_wide(Dtype dtype) {
-  return dtype == Dtype::f64 || !is_floating(dtype);
-}
-
-// One number a box: scores or labels. Strides count elements, here and in every other view.
+// One number a box: scores or labels. Strides count elements, here and in every other view, and may
+// be negative.
 struct Column {
   Array values;
   int64_t stride;

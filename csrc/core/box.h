@@ -7,12 +7,6 @@ namespace boxops {
 
 enum class Format : uint8_t { xyxy, xywh, cxcywh, cxcywhr, xywhr, xyxyxyxy };
 
-BOXOPS_INLINE constexpr bool is_rotated(Format format) { return format >= Format::cxcywhr; }
-
-BOXOPS_INLINE constexpr int numbers_per_box(Format format) {
-  return format == Format::xyxyxyxy ? 8 : is_rotated(format) ? 5 : 4;
-}
-
 template <class V>
 struct Box {
   V x1, y1, x2, y2;

@@ -1,66 +1,63 @@
-// From what a call asks for to the template that computes it.
+// The table of metrics, and the way from a call's choice in it to the template that computes it.
 #pragma once
+
+#include <tuple>
 
 #include "core/metrics.h"
 #include "core/rotated.h"
 
 namespace boxops {
 
-enum class MetricName : uint8_t { iou, ios, diou, iof, giou, ciou };
+// What a metric is offered for. Kernels are compiled only for the metrics that have their use.
+enum Use : unsigned { kOverlap = 1, kGradient = 2, kLoss = 4, kSuppression = 8 };
 
-// Rotated boxes have `iou`, `ios` and `iof`. Suppression has `iou`, `ios` and `diou`.
+template <class Type>
+struct MetricRow {
+  using Metric = Type;
+
+  const char* name;
+  unsigned uses;
+};
+
+// A name has a row for each geometry that it serves. Messages list the names in this order.
+inline constexpr std::tuple kMetrics{
+    MetricRow<Iou<Upright>>{"iou", kOverlap | kGradient | kSuppression},
+    MetricRow<Ios<Upright>>{"ios", kOverlap | kGradient | kSuppression},
+    MetricRow<Iof<Upright>>{"iof", kOverlap | kGradient},
+    MetricRow<Giou>{"giou", kOverlap | kGradient | kLoss},
+    MetricRow<Diou>{"diou", kOverlap | kGradient | kLoss | kSuppression},
+    MetricRow<Ciou>{"ciou", kOverlap | kGradient | kLoss},
+    MetricRow<Iou<Rotated>>{"iou", kOverlap | kSuppression},
+    MetricRow<Ios<Rotated>>{"ios", kOverlap | kSuppression},
+    MetricRow<Iof<Rotated>>{"iof", kOverlap},
+};
+constexpr size_t kMetricCount = std::tuple_size_v<decltype(kMetrics)>;
+
+template <size_t kRow>
+using MetricAt = typename std::tuple_element_t<kRow, decltype(kMetrics)>::Metric;
+
 struct Formula {
-  MetricName metric;
-  bool rotated;
-  bool wide;  // computes in double, else in float; rotated boxes always do
+  uint8_t row;  // of `kMetrics`
+  bool wide;    // computes in double, else in float; rotated boxes always do
 };
 
 template <class Metric, class T>
 struct Chosen {};
 
-// Each of these calls `run(Chosen<Metric, T>{})`, and compiles it for the formulas that it covers.
-
-template <class Metric, class Run>
-inline __attribute__((always_inline)) auto with_precision(Formula formula, const Run& run) {
-  return formula.wide ? run(Chosen<Metric, double>{}) : run(Chosen<Metric, float>{});
-}
-
-template <class Run>
-inline __attribute__((always_inline)) auto with_suppression_formula(Formula formula,
-                                                                    const Run& run) {
-  const bool iou = formula.metric == MetricName::iou;
-  if (formula.rotated) {
-    return iou ? run(Chosen<Iou<Rotated>, double>{}) : run(Chosen<Ios<Rotated>, double>{});
-  }
-  if (iou) return with_precision<Iou<Upright>>(formula, run);
-  if (formula.metric == MetricName::ios) return with_precision<Ios<Upright>>(formula, run);
-  return with_precision<Diou>(formula, run);
-}
-
-template <class Run>
-inline __attribute__((always_inline)) void with_upright_formula(Formula formula, const Run& run) {
-  switch (formula.metric) {
-    case MetricName::iou:
-      return with_precision<Iou<Upright>>(formula, run);
-    case MetricName::ios:
-      return with_precision<Ios<Upright>>(formula, run);
-    case MetricName::iof:
-      return with_precision<Iof<Upright>>(formula, run);
-    case MetricName::giou:
-      return with_precision<Giou>(formula, run);
-    case MetricName::diou:
-      return with_precision<Diou>(formula, run);
-    case MetricName::ciou:
-      return with_precision<Ciou>(formula, run);
-  }
-}
-
-template <class Run>
+// Calls `run(Chosen<Metric, T>{})` for the formula, which must have this use.
+template <Use kUse, size_t kRow = 0, class Run>
 inline __attribute__((always_inline)) void with_formula(Formula formula, const Run& run) {
-  if (!formula.rotated) return with_upright_formula(formula, run);
-  if (formula.metric == MetricName::iof) return run(Chosen<Iof<Rotated>, double>{});
-  if (formula.metric == MetricName::ios) return run(Chosen<Ios<Rotated>, double>{});
-  run(Chosen<Iou<Rotated>, double>{});
+  if constexpr (kRow < kMetricCount) {
+    if constexpr ((std::get<kRow>(kMetrics).uses & kUse) != 0) {
+      if (formula.row == kRow) {
+        if constexpr (!MetricAt<kRow>::kRotated) {
+          if (!formula.wide) return run(Chosen<MetricAt<kRow>, float>{});
+        }
+        return run(Chosen<MetricAt<kRow>, double>{});
+      }
+    }
+    with_formula<kUse, kRow + 1>(formula, run);
+  }
 }
 
 }  // namespace boxops

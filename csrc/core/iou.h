@@ -65,9 +65,11 @@ BOXOPS_INLINE V divisor_area(const Box<V>& box, V area) {
 //   measure         with the `divisor_area`
 //   sketch          a cheaper `measure` that is good for deciding whether an overlap is above 0..1
 //   shared          the area of the intersection
-//   shared_at_most  a bound on it, for when `kCostly`
+//   shared_at_most  a cheap bound on it
+//   kRotated        whether a shape is more than its bounding box. A pair then costs so much that
+//                   kernels compare the bounds first
 struct Upright {
-  static constexpr bool kCostly = false;
+  static constexpr bool kRotated = false;
 
   template <class V>
   using Shape = Box<V>;

@@ -13,12 +13,11 @@
 
 namespace boxops {
 
-constexpr double kDefaultEpsilon = 1e-7;
-
 // What is added to each divisor of GIoU, DIoU and CIoU. The losses are the ones to use `area`.
+// NMS adds nothing, or it would depend on the unit of the coordinates.
 template <class V>
 struct Epsilons {
-  V area{}, diagonal = constant<V>(kDefaultEpsilon), aspect = constant<V>(kDefaultEpsilon);
+  V area{}, diagonal{}, aspect{};
 };
 
 // `divide(shared)`, which must be the area that the boxes share over something made of their areas.

@@ -1,4 +1,4 @@
-// One call of each op, checked and reduced to raw pointers: what a back end is handed.
+// One call of each op, checked and reduced to raw pointers: what a kernel is handed.
 #pragma once
 
 #include "core/decay.h"
@@ -55,7 +55,7 @@ struct Pairs {
 };
 
 // Results that are double if an input is, and else float, though they may be computed in double.
-struct Results {
+struct FloatResults {
   void* data;
   bool wide;
 
@@ -77,7 +77,7 @@ struct Results {
 
 struct IouProblem {
   Pairs pairs;
-  Results out;  // contiguous [batch.count, rows, columns]
+  FloatResults out;  // contiguous [batch.count, rows, columns]
 };
 
 // The gradient by `pairs.boxes1`. For the other side's, the caller swaps the two. A box's sum over
@@ -108,8 +108,8 @@ struct AnchorProblem {
   int64_t truth_count, anchor_count;
   double high_threshold, low_threshold;
   bool keep_best_anchors;
-  int64_t* matches;  // [anchor_count]
-  Results ious;      // [anchor_count]
+  int64_t* matches;   // [anchor_count]
+  FloatResults ious;  // [anchor_count]
 };
 
 // 1 <= max_output <= count <= kMaxCandidates.
@@ -121,6 +121,8 @@ struct NmsProblem {
   int64_t count;
   int64_t max_output;
   double iou_threshold;
+  int64_t* kept;        // [max_output]
+  int64_t* kept_count;  // host memory
 };
 
 // `formula.wide` also if the scores are double. `nms.iou_threshold` is not read.
@@ -128,8 +130,7 @@ struct SoftNmsProblem {
   NmsProblem nms;
   Decay decay;
   double score_threshold;  // already rounded to the type of `scores`
-  int64_t* kept;           // [max_output]
-  Results scores;          // [max_output]
+  FloatResults scores;     // [max_output]
 };
 
 // images >= 1 and max_output >= 1; 0 <= max_candidates <= boxes * classes <= kMaxCandidates.
@@ -142,7 +143,7 @@ struct MulticlassProblem {
     }
   };
 
-  // Contiguous [images, max_output], with 4 numbers a box. A back end writes the padding too.
+  // Contiguous [images, max_output], with 4 numbers a box. The kernel writes the padding too.
   struct Detections {
     void* boxes;   // in the compute type
     void* scores;  // double for double scores, else float

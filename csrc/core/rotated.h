@@ -70,7 +70,7 @@ BOXOPS_INLINE V polygon_intersection(const Quadrilateral<V>& first,
 
 // A geometry, as `Upright` describes.
 struct Rotated {
-  static constexpr bool kCostly = true;
+  static constexpr bool kRotated = true;
 
   template <class V>
   using Shape = Quadrilateral<V>;
@@ -100,12 +100,12 @@ struct Rotated {
     const T ux = width * d.cosine, uy = -width * d.sine;
     const T vx = height * d.sine, vy = height * d.cosine;
     // How far along each side the given point lies.
-    const T near = view.format == Format::cxcywhr ? -0.5 : 0, far = near + 1;
+    const T low = view.format == Format::cxcywhr ? -0.5 : 0, high = low + 1;
     const T x = n.at[0], y = n.at[1];
-    return {{x + (near * ux + near * vx), x + (far * ux + near * vx), x + (far * ux + far * vx),
-             x + (near * ux + far * vx)},
-            {y + (near * uy + near * vy), y + (far * uy + near * vy), y + (far * uy + far * vy),
-             y + (near * uy + far * vy)}};
+    return {{x + (low * ux + low * vx), x + (high * ux + low * vx), x + (high * ux + high * vx),
+             x + (low * ux + high * vx)},
+            {y + (low * uy + low * vy), y + (high * uy + low * vy), y + (high * uy + high * vy),
+             y + (low * uy + high * vy)}};
   }
 
   template <class V>

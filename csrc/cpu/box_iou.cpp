@@ -1,6 +1,5 @@
 // The metric of pairs of boxes. A task measures a tile's boxes once, then fills its part of the
 // matrix a row at a time, with the row's box in every lane and a vector of columns beside it.
-#include "cpu/kernels.h"
 #include "cpu/pair_queue.h"
 #include "cpu/parallel.h"
 #include "cpu/reader.h"
@@ -12,7 +11,8 @@ using tuning::kTileBoxes;
 
 // Stores the first `count` lanes.
 template <class T>
-BOXOPS_INLINE void store_results(const Results& out, int64_t at, Vec<T> values, int64_t count) {
+BOXOPS_INLINE void store_results(const FloatResults& out, int64_t at, Vec<T> values,
+                                 int64_t count) {
   const auto put = [=](auto* target, auto lanes) BOXOPS_LAMBDA {
     if (count >= kLanes<T>) return store(target + at, lanes);
     memcpy(target + at, &lanes, count * sizeof(*target));
@@ -22,7 +22,7 @@ BOXOPS_INLINE void store_results(const Results& out, int64_t at, Vec<T> values, 
 }
 
 // Inlined, GCC would make a slow string instruction of it.
-__attribute__((noinline)) void store_zeros(const Results& out, int64_t at, int64_t count) {
+__attribute__((noinline)) void store_zeros(const FloatResults& out, int64_t at, int64_t count) {
   const int64_t bytes = out.wide ? 8 : 4;
   memset(static_cast<char*>(out.data) + at * bytes, 0, count * bytes);
 }
@@ -44,7 +44,7 @@ __attribute__((noinline)) void fill_block(const IouProblem& problem,
                                           int64_t at) {
   constexpr int kStep = kLanes<T>;
   const auto epsilons = problem.pairs.epsilons_as<Vec<T>>();
-  const Results out = problem.out;
+  const FloatResults out = problem.out;
   const int64_t stride = problem.pairs.columns, whole = columns / kStep, rest = columns % kStep;
   // Where rows follow each other, a row's last vector may spill into the next, which overwrites it.
   static_assert(2 * tuning::kFewColumns >= kStep, "a spill must end within the next row");
@@ -75,7 +75,7 @@ __attribute__((noinline)) void fill_narrow_block(const IouProblem& problem,
                                                  const Tile<Metric, T>& row_boxes, int64_t rows,
                                                  const Tile<Metric, T>& column_boxes, int64_t at) {
   const auto epsilons = problem.pairs.epsilons_as<Vec<T>>();
-  const Results out = problem.out;
+  const FloatResults out = problem.out;
   const int64_t columns = problem.pairs.columns;
   const auto bounds = bounds_to_miss(row_boxes, rows, columns);
   store_zeros(out, at, rows * columns);
@@ -122,14 +122,14 @@ struct ShapeTile {
 };
 
 template <class Metric, class T>
-using TileFor = std::conditional_t<Metric::kCostly, ShapeTile<Metric, T>, Tile<Metric, T>>;
+using TileFor = std::conditional_t<Metric::kRotated, ShapeTile<Metric, T>, Tile<Metric, T>>;
 
-// For a costly metric: zeros, then the pairs whose bounds are not apart.
+// For rotated boxes: zeros, then the pairs whose bounds are not apart.
 template <class Metric, class T>
 void fill_sparse_block(const IouProblem& problem, const ShapeTile<Metric, T>& row_boxes,
                        int64_t rows, const ShapeTile<Metric, T>& column_boxes, int64_t columns,
                        int64_t at) {
-  const Results out = problem.out;
+  const FloatResults out = problem.out;
   auto pairs = pair_queue<Metric, T>([=](int64_t place, T overlap) { out.set(place, overlap); });
   for (int64_t row = 0; row < rows; ++row, at += problem.pairs.columns) {
     store_zeros(out, at, columns);
@@ -175,7 +175,7 @@ void fill_matrix(const IouProblem& problem, int threads) {
       const int64_t width = lesser(kTileBoxes, end - left);
       tiles[1].fill(pairs.boxes2, offsets.second, left, width);
       const int64_t at = (item * rows + top) * columns + left;
-      if constexpr (Metric::kCostly) {
+      if constexpr (Metric::kRotated) {
         fill_sparse_block(problem, tiles[0], height, tiles[1], width, at);
       } else if (columns < tuning::kFewColumns) {
         fill_narrow_block(problem, tiles[0], height, tiles[1], at);
@@ -198,7 +198,7 @@ void fill_aligned(const IouProblem& problem, int threads) {
     tiles[0].fill(pairs.boxes1, offsets.first, top, height);
     tiles[1].fill(pairs.boxes2, offsets.second, top, height);
     const int64_t at = item * pairs.rows + top;
-    if constexpr (Metric::kCostly) {
+    if constexpr (Metric::kRotated) {
       auto queue =
           pair_queue<Metric, T>([&](int64_t i, T value) { problem.out.set(at + i, value); });
       for (int64_t i = 0; i < height; ++i) queue.add(tiles[0].shapes[i], tiles[1].shapes[i], i);
@@ -215,12 +215,12 @@ void fill_aligned(const IouProblem& problem, int threads) {
 
 }  // namespace
 
-void box_iou(const IouProblem& problem, int threads) {
+void run(const IouProblem& problem, int threads) {
   const Pairs& pairs = problem.pairs;
   const int64_t results = pairs.batch.count * pairs.rows * pairs.columns;
   prefer_huge_pages(problem.out.data, results * (problem.out.wide ? 8 : 4));
-  threads = threads_for(pairs, threads);
-  with_formula(pairs.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
+  with_formula<kOverlap>(pairs.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
+    threads = threads_for(nanoseconds_for<Metric, T>(pairs), threads);
     pairs.aligned ? fill_aligned<Metric, T>(problem, threads)
                   : fill_matrix<Metric, T>(problem, threads);
   });

@@ -1,7 +1,6 @@
 // The gradient of a metric. Each lane owns a row's box and adds up its columns in order, so the sum
 // is the same for every vector width and thread count.
 #include "core/order.h"
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/reader.h"
 
@@ -71,9 +70,10 @@ void add_up(const GradientProblem& problem, int threads) {
 
 }  // namespace
 
-void box_iou_backward(const GradientProblem& problem, int threads) {
-  with_upright_formula(problem.pairs.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
-    add_up<Metric, T>(problem, threads_for(problem.pairs, threads));
+void run(const GradientProblem& problem, int threads) {
+  with_formula<kGradient>(problem.pairs.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
+    const double nanoseconds = tuning::kGradientFactor * nanoseconds_for<Metric, T>(problem.pairs);
+    add_up<Metric, T>(problem, threads_for(nanoseconds, threads));
   });
 }
 

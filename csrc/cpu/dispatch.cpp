@@ -6,41 +6,41 @@
 namespace boxops::cpu {
 
 namespace baseline {
-extern const Kernels kKernels;
+void run_any(AnyProblem problem, int threads);
 }
 namespace avx2 {
-extern const Kernels kKernels;
+void run_any(AnyProblem problem, int threads);
 }
 namespace avx512 {
-extern const Kernels kKernels;
+void run_any(AnyProblem problem, int threads);
 }
 
 namespace {
 
 struct Target {
   const char* name;
-  const Kernels* kernels;
+  void (*run)(AnyProblem problem, int threads);
 };
 
 std::vector<Target> runnable_targets() {
 #if defined(__x86_64__)
-  std::vector<Target> targets{{"sse2", &baseline::kKernels}};
+  std::vector<Target> targets{{"sse2", &baseline::run_any}};
   __builtin_cpu_init();
   // Every processor with these has POPCNT and F16C too.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
       !__builtin_cpu_supports("bmi2")) {
     return targets;
   }
-  targets.insert(targets.begin(), {"avx2", &avx2::kKernels});
+  targets.insert(targets.begin(), {"avx2", &avx2::run_any});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    targets.insert(targets.begin(), {"avx512", &avx512::kKernels});
+    targets.insert(targets.begin(), {"avx512", &avx512::run_any});
   }
   return targets;
 #elif defined(__aarch64__)
-  return {{"neon", &baseline::kKernels}};
+  return {{"neon", &baseline::run_any}};
 #else
-  return {{"baseline", &baseline::kKernels}};
+  return {{"baseline", &baseline::run_any}};
 #endif
 }
 
@@ -49,7 +49,7 @@ std::atomic<int> current{0};
 
 }  // namespace
 
-const Kernels& kernels() { return *kTargets[current].kernels; }
+void run(AnyProblem problem, int threads) { kTargets[current].run(problem, threads); }
 
 const char* simd_target_name(int index) {
   return size_t(index) < kTargets.size() ? kTargets[index].name : nullptr;

@@ -30,7 +30,8 @@ struct Levels {
     }
   }
 
-  // Whether each score above `floor` also has bits that are, read as a level.
+  // True if raw bits can be compared with `floor` as levels: always, except for half precision with
+  // a negative floor.
   static BOXOPS_INLINE bool bits_suffice(Level floor) { return !kHalf || floor >= 0; }
 
   static BOXOPS_INLINE V read(const Score* scores) { return from_bits(load<V>(scores)); }

@@ -3,7 +3,6 @@
 // wanted.
 #include "core/anchors.h"
 #include "core/order.h"
-#include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/reader.h"
 
@@ -105,8 +104,9 @@ void match(const AnchorProblem& problem, int threads) {
   for (int64_t t = 0; t < truth_count; ++t) {
     truths[t] = Metric::measure(load_box<T>(problem.truths, t * problem.truths.box_stride));
   }
-  if (problem.anchor_count * (truth_count + tuning::kPairsPerBox) < tuning::kParallelPairs)
-    threads = 1;
+  const double each_anchor =
+      tuning::kAnchorNanoseconds + truth_count * tuning::kAnchorPairNanoseconds;
+  threads = threads_for(problem.anchor_count * each_anchor, threads);
 
   // A task is a run of tiles, with each truth's best IoU in that run. The last row is over all
   // runs.
@@ -151,7 +151,7 @@ void match(const AnchorProblem& problem, int threads) {
 
 }  // namespace
 
-void match_anchors(const AnchorProblem& problem, int threads) {
+void run(const AnchorProblem& problem, int threads) {
   problem.formula.wide ? match<double>(problem, threads) : match<float>(problem, threads);
 }
 

@@ -1,7 +1,7 @@
 // multiclass_nms: a scan of an image's scores offers its candidates to a shortlist. The scan is
 // repeated with a longer list only if the first ran out.
 #include "core/detections.h"
-#include "cpu/kernels.h"
+#include "cpu/nms.h"
 #include "cpu/parallel.h"
 #include "cpu/scan.h"
 
@@ -14,6 +14,7 @@ void find_candidates(const MulticlassProblem& problem, const Score* scores, int6
                      Shortlist<KeyOf<Score>>& best, int threads) {
   using Key = KeyOf<Score>;
   const int64_t boxes = problem.boxes_per_image;
+  threads = threads_for(boxes * problem.classes * tuning::kScoreNanoseconds, threads);
   if (threads == 1) return Scan<Score>(problem, scores, best).run(0, boxes);
 
   struct Found {
@@ -22,7 +23,7 @@ void find_candidates(const MulticlassProblem& problem, const Score* scores, int6
   };
   const int64_t part = divide_up(
       boxes,
-      lesser<int64_t>(threads, divide_up(2 * boxes * problem.classes, tuning::kParallelScores)));
+      lesser<int64_t>(threads, divide_up(boxes * problem.classes, tuning::kScoresPerThread)));
   const int64_t parts = divide_up(boxes, part), part_room = lesser(room, part * problem.classes);
   Scratch<Item<Key>> items(parts * part_room);
   Scratch<Found> found(parts);
@@ -88,15 +89,17 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
 
 }  // namespace
 
-void multiclass_nms(const MulticlassProblem& problem, int threads) {
-  if (problem.images * problem.boxes_per_image * problem.classes < tuning::kParallelScores) {
-    threads = 1;
-  }
-  with_floats(problem.scores, [&](const auto* scores) {
-    parallel_for(problem.images, threads, [&](int64_t image) {
+void run(const MulticlassProblem& problem, int threads) {
+  // The number of candidates is not known yet, so a full output stands in for it.
+  const int64_t scores = problem.boxes_per_image * problem.classes;
+  const double each_image = scores * tuning::kScoreNanoseconds +
+                            lesser(scores, problem.max_output) * tuning::kSuppressedBoxNanoseconds;
+  const int team = threads_for(problem.images * each_image, threads);
+  with_floats(problem.scores, [&](const auto* values) {
+    parallel_for(problem.images, team, [&](int64_t image) {
       const int own_threads = problem.images == 1 ? threads : 1;
-      if (problem.formula.wide) return process_image<double>(problem, scores, image, own_threads);
-      process_image<float>(problem, scores, image, own_threads);
+      if (problem.formula.wide) return process_image<double>(problem, values, image, own_threads);
+      process_image<float>(problem, values, image, own_threads);
     });
   });
 }

@@ -1,7 +1,8 @@
 // nms and batched_nms: rank the boxes, split them by label, suppress within each group.
+#include "cpu/nms.h"
+
 #include "core/order.h"
 #include "cpu/groups.h"
-#include "cpu/kernels.h"
 #include "cpu/ranking.h"
 #include "cpu/reader.h"
 #include "cpu/suppress.h"
@@ -32,7 +33,8 @@ int64_t suppress_groups(const NmsProblem& problem, uint32_t* order, int64_t coun
   struct Task {
     uint32_t first_group, kept;
   };
-  if (count < tuning::kParallelGroupedBoxes) threads = 1;
+  const double each = tuning::kSuppressedBoxNanoseconds * (Metric::kRotated ? 4 : 1);
+  threads = threads_for(count * each, threads);
   const int64_t least_boxes = count / (8 * threads) + 1;
   Scratch<Task> tasks(8 * threads + 2);
   int64_t task_count = 0;
@@ -101,22 +103,25 @@ int64_t rank_and_suppress(const NmsProblem& problem, const Score* scores, uint32
 }  // namespace
 
 int64_t suppress_ranked(const NmsProblem& problem, uint32_t* order, int64_t count, int threads) {
-  const int64_t kept =
-      with_suppression_formula(problem.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
-        // No overlap is above 1, however it rounds.
-        if (count == 0 || T(problem.iou_threshold) >= 1) return count;
-        if (problem.labels.values.data)
-          return suppress_groups<Metric, T>(problem, order, count, threads);
-        return suppress_group<Metric, T>(
-            problem, order, count, [](uint32_t box) { return box; }, threads);
-      });
+  int64_t kept = count;
+  with_formula<kSuppression>(problem.formula, [&]<class Metric, class T>(Chosen<Metric, T>) {
+    // No overlap is above 1, however it rounds.
+    if (count == 0 || T(problem.iou_threshold) >= 1) return;
+    kept = problem.labels.values.data
+               ? suppress_groups<Metric, T>(problem, order, count, threads)
+               : suppress_group<Metric, T>(
+                     problem, order, count, [](uint32_t box) { return box; }, threads);
+  });
   return lesser(kept, problem.max_output);
 }
 
-int64_t nms(const NmsProblem& problem, uint32_t* kept, int threads) {
-  return with_floats(problem.scores.values, [&](const auto* scores) {
-    return rank_and_suppress(problem, scores, kept, threads);
+void run(const NmsProblem& problem, int threads) {
+  Scratch<uint32_t> order(problem.count);
+  const int64_t kept = with_floats(problem.scores.values, [&](const auto* scores) {
+    return rank_and_suppress(problem, scores, order, threads);
   });
+  convert_numbers(order.data(), kept, problem.kept);
+  *problem.kept_count = kept;
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

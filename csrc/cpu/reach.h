@@ -32,7 +32,7 @@ BOXOPS_INLINE auto has_area(const Box<V>& box) {
 
 // For any metric: boxes must intersect. A point is the four corners.
 template <class T>
-struct Touching {
+struct TouchingBoxes {
   using V = Vec<T>;
 
   BOXOPS_INLINE Points<T> points(const Box<V>& box) const {
@@ -54,15 +54,15 @@ struct Touching {
 //   - proportions within a factor of ((1/t + 1) / 2)^2: a box a times as wide and 1/b times as high
 //     has at most the IoU 1 / (a + b - 1).
 template <class T>
-class Alike {
+class SimilarBoxes {
  public:
   using V = Vec<T>;
 
-  // Below this, these windows are looser than those of `Touching`.
+  // Below this, these windows are looser than those of `TouchingBoxes`.
   static constexpr double kLeastThreshold = 0.2;
 
   // A computed IoU is within a dozen roundings of the true one, and a window within a few more.
-  explicit Alike(T threshold)
+  explicit SimilarBoxes(T threshold)
       : area_(1 / (threshold * T(1 - 1e-5))),
         shift_((area_ - 1) / 2),
         skew_((1 + shift_) * (1 + shift_)) {}

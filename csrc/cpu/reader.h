@@ -3,6 +3,7 @@
 
 #include "core/box.h"
 #include "cpu/records.h"
+#include "cpu/scratch.h"
 #include "cpu/tuning.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
@@ -31,13 +32,35 @@ BOXOPS_INLINE auto record_reader(const void* data, int64_t offset, int64_t strid
 // them get a `read` that is one load.
 template <class Metric, class T, class Use>
 BOXOPS_INLINE void with_reader(const BoxView view, Use use) {
-  if constexpr (!Metric::kCostly) {
+  if constexpr (!Metric::kRotated) {
     if (holds_records<T>(view) && view.format == Format::xyxy) {
       return use(record_reader<T>(view.values.data, 0, view.box_stride));
     }
   }
   use([=](int64_t i) { return Metric::template load<T>(view, i * view.box_stride); });
 }
+
+// A caller's xyxy boxes as an array of `Box<T>`: in place if they are one, and else copied.
+template <class T>
+class PackedBoxes {
+ public:
+  PackedBoxes(const BoxView& view, int64_t count)
+      : in_place_(holds_records<T>(view) && view.box_stride == 4),
+        copy_(in_place_ ? 0 : 4 * count),
+        boxes_(static_cast<const Box<T>*>(in_place_ ? view.values.data : copy_.data())) {
+    for (int64_t first = 0; !in_place_ && first < count; first += kPackedBoxes) {
+      pack_records(view, first * view.box_stride, lesser(kPackedBoxes, count - first),
+                   copy_ + 4 * first);
+    }
+  }
+
+  BOXOPS_INLINE operator const Box<T>*() const { return boxes_; }
+
+ private:
+  const bool in_place_;
+  Scratch<T> copy_;
+  const Box<T>* const boxes_;
+};
 
 template <class V>
 BOXOPS_INLINE Box<Lane<V>> across_lanes(const Box<V>& bounds) {

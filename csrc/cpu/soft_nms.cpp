@@ -1,8 +1,8 @@
 // Soft-NMS. Boxes are laid out by group and position, and cut into blocks that know their bounds
 // and their best box. Taking a box decays only the blocks that it touches.
 #include "core/order.h"
+#include "core/problems.h"
 #include "cpu/groups.h"
-#include "cpu/kernels.h"
 #include "cpu/layout.h"
 #include "cpu/reader.h"
 #include "cpu/scratch.h"
@@ -39,7 +39,7 @@ class SoftSuppressor {
     for (; kept < problem_.nms.max_output; ++kept) {
       const Best best = best_of(bests_, divide_up(blocks_, kStep));
       if (best.score == kGone) break;
-      const int64_t index = problem_.kept[kept] = int64_t(best.index);
+      const int64_t index = problem_.nms.kept[kept] = int64_t(best.index);
 
       const uint32_t slot = slot_of_[index], home = slot / (block_vectors_ * kStep);
       // Not `best.score`, which may be another box's zero of the other sign.
@@ -206,7 +206,7 @@ class SoftSuppressor {
 
 }  // namespace
 
-int64_t soft_nms(const SoftNmsProblem& problem) {
+void run(const SoftNmsProblem& problem, int /* threads */) {
   const Column scores = problem.nms.scores;
   Scratch<uint32_t> candidates(problem.nms.count);
   int64_t count = 0;
@@ -214,9 +214,10 @@ int64_t soft_nms(const SoftNmsProblem& problem) {
     candidates[count] = uint32_t(i);
     count += load_float<double>(scores.values, i * scores.stride) > problem.score_threshold;
   }
-  if (count == 0) return 0;
-  if (problem.nms.formula.wide) return SoftSuppressor<double>(problem, candidates, count).run();
-  return SoftSuppressor<float>(problem, candidates, count).run();
+  *problem.nms.kept_count = count == 0 ? 0
+                            : problem.nms.formula.wide
+                                ? SoftSuppressor<double>(problem, candidates, count).run()
+                                : SoftSuppressor<float>(problem, candidates, count).run();
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

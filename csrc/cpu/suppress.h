@@ -35,7 +35,7 @@ class Suppressor {
       const int kept = settle(shapes_, ids_, size);
       shapes_ += size, ids_ += size, count_ -= size;
       if (count_ == 0 || kept_ >= max_output_) break;
-      if constexpr (!Metric::kCostly) {
+      if constexpr (!Metric::kRotated) {
         if (count_ * kept <= tuning::kSweepTests * kStep ||
             (sweeps_pay && kept <= tuning::kSweepKept)) {
           const int64_t before = count_;
@@ -77,7 +77,7 @@ class Suppressor {
     for (uint32_t i = 0, kept_bits = 0; i < uint32_t(size); ++i) {
       const uint32_t keep = !(rivals[i] & kept_bits);
       kept_bits |= keep << i;
-      if (Metric::kCostly) fresh_[kept] = shapes[i];
+      if (Metric::kRotated) fresh_[kept] = shapes[i];
       fresh_members_[kept] = uint8_t(i);
       kept_ids[kept] = ids[i];
       kept += keep;
@@ -87,7 +87,7 @@ class Suppressor {
   }
 
   BOXOPS_INLINE void find_rivals(const Shape* shapes, int size, IntegerLike<T>* rivals)
-    requires(!Metric::kCostly)
+    requires(!Metric::kRotated)
   {
     const Vec<T> threshold = threshold_;
     for (int first = 0; first < size; first += kStep) {
@@ -102,7 +102,7 @@ class Suppressor {
 
   // Finds only each box's first kept rival, to spare tests.
   BOXOPS_INLINE void find_rivals(const Shape* shapes, int size, IntegerLike<T>* rivals)
-    requires(Metric::kCostly)
+    requires(Metric::kRotated)
   {
     for (int first = 0; first < size; first += kStep) {
       batch_[first / kStep] = sketches(reader(shapes), first, size);
@@ -163,16 +163,16 @@ class Suppressor {
   void run_indexed(int fresh, int threads) {
     if constexpr (Metric::kAtMostIou && std::is_same_v<Shape, Box<T>>) {
       const T threshold = threshold_[0];
-      if (threshold >= Alike<T>::kLeastThreshold)
-        return run_indexed(Alike<T>(threshold), fresh, threads);
+      if (threshold >= SimilarBoxes<T>::kLeastThreshold)
+        return run_indexed(SimilarBoxes<T>(threshold), fresh, threads);
     }
-    run_indexed(Touching<T>{}, fresh, threads);
+    run_indexed(TouchingBoxes<T>{}, fresh, threads);
   }
 
   template <class Reach>
   void run_indexed(const Reach reach, int fresh, int threads) {
     const int64_t count = count_, padded = divide_up(count, 64) * 64;
-    if (count < tuning::kParallelBoxes) threads = 1;
+    threads = threads_for(count * tuning::kBoxNanoseconds, threads);
     const Shape* const shapes = shapes_;
     Slots slots(
         count, [=](int64_t box) { return centre(Metric::sketch(shapes[box]).box); }, threads);
@@ -194,7 +194,7 @@ class Suppressor {
       Window windows[kBatch];
       find_windows(reach, fresh, windows);
       index.search(windows, fresh);
-      if constexpr (Metric::kCostly) {
+      if constexpr (Metric::kRotated) {
         remove_pairs(index, fresh, vectors, in_slot);
       } else {
         remove_runs(index, fresh, vectors);
@@ -231,7 +231,7 @@ class Suppressor {
     });
   }
 
-  // For a test that is too costly to waste lanes on.
+  // For rotated boxes, whose test is too costly to waste lanes on.
   template <class InSlot>
   void remove_pairs(Index& index, int fresh, const Sketches* vectors, InSlot in_slot) {
     Sketches kept[kBatch];

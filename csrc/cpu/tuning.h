@@ -1,15 +1,40 @@
-// The CPU kernels' tuning constants. None of them changes a result.
+// The CPU kernels' main tuning constants. None of them changes a result. Sizes that only one class
+// uses, such as the width of a tree's node, stand in that class.
 #pragma once
 
 #include <cstdint>
 
 namespace boxops::cpu::tuning {
 
-// Pairwise matrix: the boxes of each side that one task holds in L1, the least work for
-// threads, and how many pairs cost as much as reading a box.
+// Threads. Work is shared if it takes one thread `kSharedNanoseconds`; on a busy machine, only if
+// it takes `kSharedWhenBusyNanoseconds`. The machine counts as busy after a team has lost
+// `kStallNanoseconds`, for up to `kLargestPauseFactor` times what was lost.
+constexpr double kSharedNanoseconds = 200e3;
+constexpr double kSharedWhenBusyNanoseconds = 10e6;
+constexpr double kStallNanoseconds = 500e3;
+constexpr double kLargestPauseFactor = 256;
+constexpr double kLongestPauseNanoseconds = 2e9;
+
+// What one item takes on a fast core, to estimate work by. They err on the low side.
+constexpr double kBoxNanoseconds = 2;         // a box that is read or moved on its own
+constexpr double kTiledBoxNanoseconds = 0.5;  // an axis-aligned box that is read into a tile
+constexpr double kPairNanoseconds = 0.15;     // the IoU of two such boxes, in float
+constexpr double kGradientFactor = 4;         // a gradient, against its value
+constexpr double kRotatedBoxNanoseconds = 15;
+constexpr double kRotatedPairNanoseconds = 0.3;   // most are apart
+constexpr double kSuppressedBoxNanoseconds = 15;  // a box in NMS
+constexpr double kScoreNanoseconds = 0.06;        // a score in multiclass_nms' scan
+constexpr double kAnchorNanoseconds = 2;
+constexpr double kAnchorPairNanoseconds = 0.04;  // most truths miss a tile
+constexpr double kSearchNanoseconds = 30;        // a search in a tree of bounds
+constexpr double kDetectionNanoseconds = 40;     // a detection that is evaluated
+
+// The size of a task, in loops over boxes and over searches.
+constexpr int64_t kBoxesPerTask = 16384;
+constexpr int64_t kSearchesPerTask = 256;
+
+// Pairwise matrix: the boxes of each side that one task holds in L1.
 constexpr int64_t kTileBoxes = 512;
-constexpr int64_t kParallelPairs = 40'000;
-constexpr int64_t kPairsPerBox = 8;
 // Below this many columns, vectors run along the rows.
 constexpr int64_t kFewColumns = 8;
 // A tile's bounds pay from this many boxes in it, and this many that may miss it.
@@ -35,19 +60,19 @@ constexpr int kLeafBoxes = 512;
 constexpr int kBins = 32;
 constexpr int kFanOut = 32;
 
-// The least boxes for threads across groups, and within one group.
-constexpr int64_t kParallelGroupedBoxes = 1500;
-constexpr int64_t kParallelBoxes = 100'000;
-
 // With a cap on the output, the first attempt ranks this many candidates for each one wanted, plus
 // a floor. Each further attempt ranks `kRetryGrowth` times as many.
 constexpr int64_t kCandidatesPerOutput = 4;
 constexpr int64_t kLeastCandidates = 256;
 constexpr int64_t kRetryGrowth = 4;
 
-// multiclass_nms: the least scores for threads, and the classes below which gapless rows are one
-// line even when only a row's best is wanted.
-constexpr int64_t kParallelScores = 100'000;
+// multiclass_nms: the least scores for each thread that scans an image, and the classes below which
+// gapless rows are one line even when only a row's best is wanted.
+constexpr int64_t kScoresPerThread = 50'000;
 constexpr int64_t kFewClasses = 32;
+
+// Evaluation: the truths of an image and class that need no tree, and how far ahead to prefetch.
+constexpr int64_t kFewTruths = 24;
+constexpr int64_t kLookAhead = 16;
 
 }  // namespace boxops::cpu::tuning

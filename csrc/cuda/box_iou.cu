@@ -12,7 +12,7 @@ namespace {
 using tuning::kStreamThreads;
 
 template <class Metric>
-constexpr int kColumnsPerThread = Metric::kCostly ? 1 : 4;
+constexpr int kColumnsPerThread = Metric::kRotated ? 1 : 4;
 
 struct Tiling {
   int width;   // threads along a row
@@ -156,9 +156,9 @@ void launch_box_iou(const IouProblem& problem, Context& context, Chosen<Metric, 
 
 }  // namespace
 
-void box_iou(const IouProblem& problem, Context& context) {
-  with_formula(problem.pairs.formula,
-               [&](auto chosen) { launch_box_iou(problem, context, chosen); });
+void run(const IouProblem& problem, Context& context) {
+  with_formula<kOverlap>(problem.pairs.formula,
+                         [&](auto chosen) { launch_box_iou(problem, context, chosen); });
 }
 
 }  // namespace boxops::cuda

@@ -36,9 +36,9 @@ void launch_backward(const GradientProblem& problem, Context& context, Chosen<Me
 
 }  // namespace
 
-void box_iou_backward(const GradientProblem& problem, Context& context) {
-  with_upright_formula(problem.pairs.formula,
-                       [&](auto chosen) { launch_backward(problem, context, chosen); });
+void run(const GradientProblem& problem, Context& context) {
+  with_formula<kGradient>(problem.pairs.formula,
+                          [&](auto chosen) { launch_backward(problem, context, chosen); });
 }
 
 }  // namespace boxops::cuda

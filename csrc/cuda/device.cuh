@@ -5,7 +5,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "cuda/launchers.h"
+#include "core/problems.h"
+#include "cuda/context.h"
 #include "cuda/tuning.h"
 
 #if defined(BOXOPS_HARNESS)

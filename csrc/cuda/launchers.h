@@ -1,40 +1,29 @@
-// The launch sequences of the CUDA kernels. They enqueue work and return; none of them waits.
+// The launch sequences of the CUDA kernels. They enqueue their work and return. Only those whose
+// result has a size that depends on the data wait, for that size.
 #pragma once
 
-#include "core/problems.h"
+#include <stdexcept>
+
+#include "core/any_problem.h"
+#include "cuda/context.h"
 
 namespace boxops::cuda {
 
-// What the caller provides.
-class Context {
- public:
-  explicit Context(void* stream) : stream(stream) {}
+void run(const AnchorProblem& problem, Context& context);
+void run(const GradientProblem& problem, Context& context);
+void run(const IouProblem& problem, Context& context);
+void run(const MulticlassProblem& problem, Context& context);
+void run(const NmsProblem& problem, Context& context);
+void run(const SoftNmsProblem& problem, Context& context);
 
-  // Uninitialised device memory, aligned to 16 bytes, that lasts for the work on `stream`.
-  template <class T>
-  T* take(int64_t count) {
-    return static_cast<T*>(allocate(count * int64_t(sizeof(T))));
-  }
+// An op without a launcher is registered for the CPU alone, and never gets here.
+template <class Problem>
+void run(const Problem&, Context&) {
+  throw std::logic_error("boxops has no CUDA kernel for this op");
+}
 
-  void* const stream;
-
- protected:
-  ~Context() = default;
-  virtual void* allocate(int64_t bytes) = 0;
-};
-
-// How a kernel tells the host the size of its result.
-struct Mailbox {
-  volatile int64_t* count;  // host memory that the device can write; -1 until it does
-  unsigned* arrivals;       // device memory that is 0 before and after each launch
-};
-
-void box_iou(const IouProblem& problem, Context& context);
-void box_iou_backward(const GradientProblem& problem, Context& context);
-void match_anchors(const AnchorProblem& problem, Context& context);
-// `kept` has room for `problem.max_output` indices.
-void nms(const NmsProblem& problem, int64_t* kept, Mailbox mailbox, Context& context);
-void soft_nms(const SoftNmsProblem& problem, Mailbox mailbox, Context& context);
-void multiclass_nms(const MulticlassProblem& problem, Context& context);
+inline void run_any(AnyProblem problem, Context& context) {
+  std::visit([&](const auto* known) { run(*known, context); }, problem);
+}
 
 }  // namespace boxops::cuda

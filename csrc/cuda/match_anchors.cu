@@ -73,7 +73,7 @@ void launch_match(const AnchorProblem& problem, Context& context) {
 
 }  // namespace
 
-void match_anchors(const AnchorProblem& problem, Context& context) {
+void run(const AnchorProblem& problem, Context& context) {
   problem.formula.wide ? launch_match<double>(problem, context)
                        : launch_match<float>(problem, context);
 }

@@ -128,7 +128,7 @@ void launch_for(const MulticlassProblem& problem, Context& context) {
 
 }  // namespace
 
-void multiclass_nms(const MulticlassProblem& problem, Context& context) {
+void run(const MulticlassProblem& problem, Context& context) {
   if (problem.scores.dtype == Dtype::f32) return launch_for<float>(problem, context);
   if (problem.scores.dtype == Dtype::f16) return launch_for<Float16>(problem, context);
   if (problem.scores.dtype == Dtype::bf16) return launch_for<BFloat16>(problem, context);

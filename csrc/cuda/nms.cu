@@ -27,8 +27,7 @@ struct TileWork {
   Rivals rivals;
   KeptBoxes<Metric, T> kept;  // its count is in `kept_count`
   int* kept_count;
-  int64_t* out;
-  Mailbox mailbox;
+  CountChannel channel;
 };
 
 // Whether this block is the last to get here. If so, it sees all that the others wrote before.
@@ -73,12 +72,12 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
   const int top = blockIdx.x * kGroupRows;
   mark_rivals(shared.rows, top, lesser(top + kGroupRows, count), candidate, kept,
               T(problem.iou_threshold), work.rivals);
-  if (!arrives_last(work.mailbox.arrivals, shared.is_last)) return;
+  if (!arrives_last(work.channel.arrivals, shared.is_last)) return;
 
   const int fresh = resolve<kWarps>(shared.decisions, work.rivals, count, [&](int place, int row) {
     const int64_t slot = int64_t(kept.count) + place;
     if (slot >= problem.max_output) return;
-    work.out[slot] = ranking.indices[row * ranking.stride];
+    problem.kept[slot] = ranking.indices[row * ranking.stride];
     if (last_tile) return;
     const auto box = candidate(row);
     kept.shapes[slot].value = box.shape;
@@ -87,16 +86,15 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
   if (threadIdx.x == 0) {
     const int64_t total = lesser(int64_t(kept.count) + fresh, problem.max_output);
     if (!last_tile) *work.kept_count = int(total);
-    if (last_tile || total == problem.max_output) *work.mailbox.count = total;
+    if (last_tile || total == problem.max_output) *work.channel.count = total;
   }
 }
 
 template <class Metric, class T>
-void launch_tiles(const NmsProblem& problem, int64_t* out, Mailbox mailbox, Context& context,
+void launch_tiles(const NmsProblem& problem, CountChannel channel, Context& context,
                   Chosen<Metric, T>) {
   TileWork<Metric, T> work{};
-  work.out = out;
-  work.mailbox = mailbox;
+  work.channel = channel;
   const int rows = int(divide_up(lesser<int64_t>(problem.count, kTile), kStepRows)) * kStepRows;
   work.rivals = {context.take<RivalWords>(rows / kStepRows * rows), rows};
   work.kept.labelled = problem.labels.values.data;
@@ -108,7 +106,7 @@ void launch_tiles(const NmsProblem& problem, int64_t* out, Mailbox mailbox, Cont
     work.kept_count = context.take<int>(1);
   }
   // The count is in as soon as `max_output` is reached. Launches already queued then do nothing.
-  for (; work.first < problem.count && *mailbox.count < 0; work.first += kTile) {
+  for (; work.first < problem.count && *channel.count < 0; work.first += kTile) {
     const int64_t blocks =
         divide_up(lesser<int64_t>(kTile, problem.count - work.first), kGroupRows);
     launch<TileShared<Metric, T>>(suppress_tile<Metric, T>, blocks, 1, kSuppressThreads, context,
@@ -118,9 +116,11 @@ void launch_tiles(const NmsProblem& problem, int64_t* out, Mailbox mailbox, Cont
 
 }  // namespace
 
-void nms(const NmsProblem& problem, int64_t* kept, Mailbox mailbox, Context& context) {
-  with_suppression_formula(
-      problem.formula, [&](auto chosen) { launch_tiles(problem, kept, mailbox, context, chosen); });
+void run(const NmsProblem& problem, Context& context) {
+  *problem.kept_count = context.wait_for_count([&](CountChannel channel) {
+    with_formula<kSuppression>(
+        problem.formula, [&](auto chosen) { launch_tiles(problem, channel, context, chosen); });
+  });
 }
 
 }  // namespace boxops::cuda

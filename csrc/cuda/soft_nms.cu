@@ -21,7 +21,7 @@ struct Chunk {
 template <class T>
 __global__ void __launch_bounds__(kSuppressThreads, 1)
     take_and_decay(const __grid_constant__ SoftNmsProblem problem, T* scores, Chunk<T>* chunks,
-                   Mailbox mailbox) {
+                   CountChannel channel) {
   using Best = Item<KeyOf<T>>;
   auto& bests = shared_memory<Bests<T>>().at;
   const NmsProblem& nms = problem.nms;
@@ -80,26 +80,28 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
     taken_chunk = best.index / kWarp;
     if (labelled) taken_label = load_label(nms.labels, best.index);
     if (best.index % kSuppressThreads == threadIdx.x) {
-      problem.kept[kept] = best.index;
+      nms.kept[kept] = best.index;
       problem.scores.set(kept, scores[best.index]);
       scores[best.index] = floor;
     }
   }
-  if (threadIdx.x == 0) *mailbox.count = kept;
+  if (threadIdx.x == 0) *channel.count = kept;
 }
 
 template <class T>
-void launch_soft_nms(const SoftNmsProblem& problem, Mailbox mailbox, Context& context) {
+void launch_soft_nms(const SoftNmsProblem& problem, CountChannel channel, Context& context) {
   launch<Bests<T>>(take_and_decay<T>, 1, 1, kSuppressThreads, context, problem,
                    context.take<T>(problem.nms.count),
-                   context.take<Chunk<T>>(divide_up(problem.nms.count, kWarp)), mailbox);
+                   context.take<Chunk<T>>(divide_up(problem.nms.count, kWarp)), channel);
 }
 
 }  // namespace
 
-void soft_nms(const SoftNmsProblem& problem, Mailbox mailbox, Context& context) {
-  if (problem.nms.formula.wide) return launch_soft_nms<double>(problem, mailbox, context);
-  launch_soft_nms<float>(problem, mailbox, context);
+void run(const SoftNmsProblem& problem, Context& context) {
+  *problem.nms.kept_count = context.wait_for_count([&](CountChannel channel) {
+    if (problem.nms.formula.wide) return launch_soft_nms<double>(problem, channel, context);
+    launch_soft_nms<float>(problem, channel, context);
+  });
 }
 
 }  // namespace boxops::cuda

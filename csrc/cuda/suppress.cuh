@@ -106,8 +106,8 @@ __device__ __forceinline__ void mark_rivals(Rows<Metric, T, kRows>& rows, int to
   decltype(kept_box(0)) next;
   for (int job = warp_id(); job < kept_jobs; job += kWarps) {
     // A small shape is loaded a job ahead.
-    const auto box = Metric::kCostly || job == warp_id() ? kept_box(job) : next;
-    if (!Metric::kCostly) next = kept_box(lesser(job + kWarps, kept_jobs - 1));
+    const auto box = Metric::kRotated || job == warp_id() ? kept_box(job) : next;
+    if (!Metric::kRotated) next = kept_box(lesser(job + kWarps, kept_jobs - 1));
     const uint32_t found = victims(rows, job % groups, ~0u, box, labelled, threshold);
     if (found) atomicAnd(&rows.open[job % groups], ~found);
   }

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "core/export.h"
+
 namespace boxops::evaluation {
 
 constexpr int kMaxThresholds = 64;  // one bit each
@@ -51,6 +53,7 @@ struct Results {
   double* curves;
 };
 
-void evaluate(const Problem& problem, const Rules& rules, const Results& results, int threads);
+BOXOPS_EXPORT void evaluate(const Problem& problem, const Rules& rules, const Results& results,
+                            int threads);
 
 }  // namespace boxops::evaluation

@@ -76,16 +76,15 @@ def test_many_boxes_with_ties_follow_the_rule(method, dtype):
 
 
 @pytest.mark.parametrize("jitter", [0, 0.5], ids=["with ties", "without"])
-def test_optimal_pairs_are_those_of_scipy(jitter):
+def test_optimal_totals_are_those_of_scipy(jitter):
     torch.manual_seed(0)
     for seed in range(200):
-        detections, truths = scattered(seed, 40, seed).unique(dim=0), scattered(40, 40, 999 + seed)
+        detections, truths = scattered(seed, 40, seed), scattered(40, 40, 999 + seed)
         detections += jitter * torch.rand(detections.shape)
         ious = box_iou(detections, truths).numpy()
-        pairs = np.column_stack(linear_sum_assignment(ious, maximize=True))
-        assert (
-            match_boxes(detections, truths)[0].tolist() == pairs[ious[tuple(pairs.T)] > 0].tolist()
-        )
+        pairs, values = match_boxes(detections, truths)
+        assert len(pairs[:, 0].unique()) == len(pairs[:, 1].unique()) == len(pairs)
+        assert values.sum() == pytest.approx(ious[linear_sum_assignment(-ious)].sum(), abs=1e-12)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -122,12 +121,12 @@ def test_nan_boxes_match_nothing(method, dtype):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"method": "best"}, "method must be one of"),
-        ({"method": "greedy"}, r"scores must be a tensor of shape \[2\], got None"),
-        ({"scores": torch.ones(3)}, r"scores must be a tensor of shape \[2\], got \[3\]"),
+        ({"method": "best"}, "method must be 'best_truth', .* or 'optimal', got 'best'"),
+        ({"method": "greedy"}, "scores must be given for the method 'greedy', got None"),
+        ({"scores": torch.ones(3)}, r"scores must have shape \[2\], one for each box, got \[3\]"),
         ({"iou_threshold": float("nan")}, "iou_threshold must be in"),
         ({"truths": torch.ones(4)}, r"truths must have shape \[N, 4\], got \[4\]"),
-        ({"truths": torch.ones(2, 4) > 0}, "truths must have an integer or floating dtype"),
+        ({"truths": torch.ones(2, 4) > 0}, "truths must have an integer dtype, or float16"),
         ({"detections": [[0, 0, 1, 1]]}, "detections must be a tensor, got list"),
     ],
 )
@@ -149,5 +148,3 @@ def test_unusual_arguments_give_the_usual_pairs(method):
     assert pairs(torch._neg_view(-boxes), boxes + 1).tolist() == expected
     gradient = torch.func.grad(lambda own: own[pairs(own, boxes[1:])[:, 0]].sum())(boxes)
     assert gradient.tolist() == [[0] * 4, [1] * 4]
-    with pytest.raises(RuntimeError, match="cannot be traced"):
-        torch.jit.trace(pairs, (boxes, boxes))

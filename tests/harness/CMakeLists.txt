@@ -1,8 +1,7 @@
 # The CUDA kernels and their launch sequences, compiled for the host.
 
 set_source_files_properties(${boxops_cuda_sources} PROPERTIES LANGUAGE CXX)
-add_library(boxops_harness SHARED ${boxops_cuda_sources} library.cpp scheduler.cpp
-                                  "${PROJECT_SOURCE_DIR}/csrc/ops/cuda_backend.cpp")
+add_library(boxops_harness SHARED ${boxops_cuda_sources} library.cpp scheduler.cpp)
 target_include_directories(boxops_harness PRIVATE .)
 target_compile_definitions(boxops_harness PRIVATE BOXOPS_HARNESS)
 # Fibers jump between stacks, which a fortified longjmp refuses. Kernels leave unused registers unset.

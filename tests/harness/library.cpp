@@ -1,10 +1,12 @@
 // The CUDA back end as torch.ops.boxops_harness, on CPU tensors.
+#include "torch/library.h"
+
 #include <memory>
 #include <mutex>
 
 #include "cuda/device.cuh"
-#include "ops/backend.h"
-#include "ops/cuda_call.h"
+#include "cuda/launchers.h"
+#include "torch/call.h"
 
 namespace boxops::ops {
 namespace {
@@ -13,6 +15,15 @@ namespace {
 class PoisonedWorkspace final : public cuda::Context {
  public:
   PoisonedWorkspace() : Context(nullptr) {}
+
+  int64_t wait_for_count(const std::function<void(cuda::CountChannel)>& enqueue) override {
+    int64_t count = -1;
+    unsigned arrivals = 0;
+    enqueue({&count, &arrivals});
+    if (count < 0 || arrivals != 0)
+      throw std::runtime_error("the kernels broke the channel's rules");
+    return count;
+  }
 
  private:
   void* allocate(int64_t bytes) override {
@@ -37,20 +48,17 @@ void misbehave(const std::string& fault) {
 
 }  // namespace
 
-void run_on_device(const Tensor&, const std::function<void(cuda::Context&)>& enqueue) {
-  static std::mutex device;
-  const std::lock_guard lock(device);
+const bool device::kIsHost = false;
+
+void device::run(const Tensor&, AnyProblem problem) {
+  static std::mutex one_gpu;
+  const std::lock_guard lock(one_gpu);
   PoisonedWorkspace workspace;
-  enqueue(workspace);
+  cuda::run_any(problem, workspace);
 }
 
-int64_t run_for_count(const Tensor& like,
-                      const std::function<void(cuda::Mailbox, cuda::Context&)>& enqueue) {
-  int64_t count = -1;
-  unsigned arrivals = 0;
-  run_on_device(like, [&](cuda::Context& context) { enqueue({&count, &arrivals}, context); });
-  if (count < 0 || arrivals != 0) throw std::runtime_error("the kernels broke the mailbox's rules");
-  return count;
+void device::fill(const Tensor&, void* memory, uint8_t byte, int64_t bytes) {
+  memset(memory, byte, bytes);
 }
 
 STABLE_TORCH_LIBRARY(boxops_harness, library) {

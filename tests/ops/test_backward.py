@@ -40,33 +40,35 @@ def calls(boxes1, boxes2, fmt, metric, aligned=False, eps=1e-7, loss=False):
         )
 
 
-def check(backend, *args, **keywords):
-    return [backend.check(*call) for call in calls(*args, **keywords)]
+def check(torch_backend, *args, **keywords):
+    return [torch_backend.check(*call) for call in calls(*args, **keywords)]
 
 
 @every_metric
-def test_formats_and_tied_coordinates(backend, metric):
+def test_formats_and_tied_coordinates(torch_backend, metric):
     rng = make.seeded(1)
     for fmt, dtype in itertools.product(make.FORMATS, make.EXPONENTS):
         for layout, aligned in (("clusters", False), ("lattice", False), ("lattice", True)):
             sides = make.boxes(rng, 2, 19, layout=layout, dtype=dtype, fmt=fmt)
-            check(backend, *sides, fmt, metric, aligned)
+            check(torch_backend, *sides, fmt, metric, aligned)
 
 
 @every_metric
 @pytest.mark.parametrize("eps", [1e-7, 0.0, 0.3])
-def test_awkward_pairs(backend, metric, eps):
+def test_awkward_pairs(torch_backend, metric, eps):
     for dtype, loss in itertools.product(make.EXPONENTS, {False, metric in make.LOSSES}):
         boxes = AWKWARD.to(dtype)
-        for gradient in check(backend, boxes[:, None], boxes, "xyxy", metric, True, eps, loss):
+        for gradient in check(
+            torch_backend, boxes[:, None], boxes, "xyxy", metric, True, eps, loss
+        ):
             assert gradient.isfinite().all()
 
 
 @every_metric
-def test_nan_reaches_the_gradient(backend, metric):
+def test_nan_reaches_the_gradient(torch_backend, metric):
     broken = torch.tensor([0.0, 0, 2, 2]).repeat(4, 1).fill_diagonal_(torch.nan)
     for call in calls(broken, AWKWARD[:4], "xyxy", metric, True):
-        assert backend.check_against_cpu(*call).isnan().any(1).all()
+        assert torch_backend.check_against_cpu(*call).isnan().any(1).all()
 
 
 @pytest.mark.parametrize(
@@ -78,11 +80,11 @@ def test_nan_reaches_the_gradient(backend, metric):
     ],
     ids=str,
 )
-def test_sizes_and_batches(backend, shape1, shape2):
+def test_sizes_and_batches(torch_backend, shape1, shape2):
     rng = make.seeded(2)
     sides = [make.boxes(rng, *shape, layout="lattice").double() for shape in (shape1, shape2)]
     for call in calls(*sides, "xyxy", "giou"):
-        assert_same(backend.check(*call), backend.run(*call))
+        assert_same(torch_backend.check(*call), torch_backend.run(*call))
 
 
 @pytest.mark.parametrize(
@@ -90,16 +92,16 @@ def test_sizes_and_batches(backend, shape1, shape2):
     [((0,), (1,)), ((1,), (600,)), ((3, 9), (9,)), ((2, 1, 9), (3, 1)), ((20_001,), (20_001,))],
     ids=str,
 )
-def test_aligned_boxes_broadcast(backend, shape1, shape2):
+def test_aligned_boxes_broadcast(torch_backend, shape1, shape2):
     rng = make.seeded(3)
     sides = [make.boxes(rng, *shape) for shape in (shape1, shape2)]
-    check(backend, *sides, "xyxy", "ciou", aligned=True, loss=True)
+    check(torch_backend, *sides, "xyxy", "ciou", aligned=True, loss=True)
 
 
 @pytest.mark.parametrize("dtype", [*make.FLOATS, torch.int32], ids=str)
-def test_dtypes_and_views(backend, dtype):
+def test_dtypes_and_views(torch_backend, dtype):
     rng = make.seeded(4)
     first, second = make.boxes(rng, 2, 2, 19, layout="lattice")
     for view, other in zip(make.VIEWS.values(), itertools.cycle(make.FLOATS)):
         for op, weights, *rest in calls(view(first.to(dtype)), second.to(other), "xywh", "diou"):
-            backend.check(op, view(weights.to(other)), *rest)
+            torch_backend.check(op, view(weights.to(other)), *rest)

@@ -58,14 +58,14 @@ def refused(name, accepted, got):
 @pytest.mark.parametrize(
     "ops, name, accepted, shapes",
     [
-        (PAIRS, "boxes1", "[..., N, 4]", [[], [4], [0], [3, 5], [0, 3], [1] * 10 + [4]]),
+        (PAIRS, "boxes1", "[..., N, 4]", [[], [4], [3, 5], [0, 3], [1] * 10 + [4]]),
         (["box_iou"], "boxes2", "[..., M, 4]", [[], [4], [4, 3], [2, 5, 0]]),
         (["box_iou"], "boxes2", "broadcast", [[3, 5, 4], [0, 5, 4], [2, 3, 5, 4]]),
         (["box_iou_loss"], "boxes2", "aligned", [[2, 2, 4], [0, 4], [4, 4]]),
         (["box_iou_backward"], "gradient", "[2, 3, 5]", [[], [3, 5], [2, 5, 3], [1, 2, 3, 5]]),
-        (["match_anchors"], "truths", "[N, 4]", [[], [4], [0], [2, 5], [1, 2, 4]]),
-        (["match_anchors"], "anchors", "[A, 4]", [[], [4], [0], [3, 5], [1, 3, 4]]),
-        ([*NMS, "soft_nms"], "boxes", "[N, 4]", [[], [4], [0], [3, 5], [4, 3], [1, 3, 4]]),
+        (["match_anchors"], "truths", "[N, 4]", [[], [4], [2, 5], [1, 2, 4]]),
+        (["match_anchors"], "anchors", "[A, 4]", [[], [4], [3, 5], [1, 3, 4]]),
+        ([*NMS, "soft_nms"], "boxes", "[N, 4]", [[], [4], [3, 5], [4, 3], [1, 3, 4]]),
         ([*NMS, "soft_nms"], "scores", "[3]", [[], [0], [2], [4], [3, 1], [1, 3]]),
         (["batched_nms"], "idxs", "[3]", [[], [0], [2], [4], [3, 1]]),
         (["multiclass_nms"], "boxes", "[B, N, C, 4]", [[], [3, 4], [2, 3, 5], [2, 3, 5, 1, 4]]),
@@ -78,7 +78,7 @@ def refused(name, accepted, got):
     ],
 )
 def test_shapes(backend, ops, name, accepted, shapes):
-    for op in ops:
+    for op in (op for op in ops if op in backend.names):
         for shape in shapes:
             with refused(name, accepted, shape):
                 call(backend, op, **{name: GOOD[op][name].new_zeros(shape)})
@@ -90,7 +90,7 @@ def test_boxes_and_scores_with_different_classes(backend):
 
 
 @pytest.mark.parametrize("op", GOOD)
-def test_dtypes(backend, op):
+def test_dtypes(torch_backend, op):
     never = {torch.bool: "Bool", torch.complex64: "ComplexFloat", torch.float8_e5m2: "Float8_e5m2"}
     also = {"scores": {torch.int64: "Long"}, "idxs": {torch.float32: "Float"}}
     also["gradient"] = also["scores"]
@@ -98,7 +98,7 @@ def test_dtypes(backend, op):
         if torch.is_tensor(good):
             for dtype, spelled in (never | also.get(name, {})).items():
                 with refused(name, "integer" if name == "idxs" else "float32", spelled):
-                    call(backend, op, **{name: good.to(dtype)})
+                    call(torch_backend, op, **{name: good.to(dtype)})
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_dtypes(backend, op):
     [
         (["box_iou", *NMS], "fmt", "'xywhr' or 'xyxyxyxy'", ["", "XYXY", "xyxy ", "yxyx"]),
         (["multiclass_nms"], "fmt", "'xyxy', 'xywh' or 'cxcywh'", ["", "cxcywhr", "xyxyxyxy"]),
-        (["box_iou"], "metric", "'iof', 'giou' or 'ciou'", ["", "IoU", "eiou"]),
+        (["box_iou"], "metric", "'iof', 'giou', 'diou' or 'ciou'", ["", "IoU", "eiou"]),
         (["box_iou_loss"], "metric", "'giou', 'diou' or 'ciou'", ["", "iou"]),
         (NMS, "metric", "'iou', 'ios' or 'diou'", ["", "iof", "giou", "ciou"]),
         (PAIRS, "eps", "finite and 0 or more", [-1e-300, math.inf, math.nan]),
@@ -122,7 +122,7 @@ def test_dtypes(backend, op):
     ],
 )
 def test_values(backend, ops, name, accepted, values):
-    for op in ops:
+    for op in (op for op in ops if op in backend.names):
         for value in values:
             with refused(name, accepted, value):
                 call(backend, op, **{name: value})
@@ -136,8 +136,9 @@ def test_rotated_boxes(backend, fmt, numbers):
     for metric in ("giou", "diou", "ciou"):
         with refused("metric", "'iou', 'ios' or 'iof' for rotated boxes", metric):
             backend.run("box_iou", boxes, boxes, fmt, metric)
-    with refused("fmt", "axis-aligned", fmt):
-        call(backend, "box_iou_backward", boxes1=boxes, boxes2=boxes, fmt=fmt)
+    if "box_iou_backward" in backend.names:
+        with refused("fmt", "axis-aligned", fmt):
+            call(backend, "box_iou_backward", boxes1=boxes, boxes2=boxes, fmt=fmt)
     for op in NMS:
         with refused("boxes", f"[N, {numbers}]", [3, 4]):
             call(backend, op, fmt=fmt)
@@ -145,25 +146,27 @@ def test_rotated_boxes(backend, fmt, numbers):
             call(backend, op, boxes=boxes, fmt=fmt, metric="diou")
 
 
-def test_soft_nms_labels(backend):
+def test_soft_nms_labels(torch_backend):
     for labels, accepted, got in ((zeros(3), "integer", "Float"), (zeros(2).long(), "[3]", [2])):
         with refused("idxs", accepted, got):
-            backend.run("soft_nms", zeros(3, 4), zeros(3), 0.3, 0.5, 0.0, "linear", labels)
+            torch_backend.run("soft_nms", zeros(3, 4), zeros(3), 0.3, 0.5, 0.0, "linear", labels)
 
 
 @pytest.mark.parametrize("op", GOOD)
-def test_python_types(backend, op):
+def test_python_types(torch_backend, op):
     for name in (name for name, good in GOOD[op].items() if not isinstance(good, bool)):
         with pytest.raises(RuntimeError, match=f"argument '{name}'.* 'list'"):
-            getattr(backend.ops, op)(**GOOD[op] | {name: [1]})
+            getattr(torch_backend.ops, op)(**GOOD[op] | {name: [1]})
 
 
 @pytest.mark.parametrize("op", GOOD)
-def test_none_for_a_tensor(backend, op):
-    good = {name: backend.move(x) if torch.is_tensor(x) else x for name, x in GOOD[op].items()}
+def test_none_for_a_tensor(torch_backend, op):
+    good = {
+        name: torch_backend.move(x) if torch.is_tensor(x) else x for name, x in GOOD[op].items()
+    }
     for name in (name for name in good if torch.is_tensor(good[name])):
         with torch.inference_mode(), refused(name, "be a tensor", None):
-            getattr(backend.ops, op)(**good | {name: None})
+            getattr(torch_backend.ops, op)(**good | {name: None})
 
 
 def test_empty_inputs_are_checked_too(backend):

@@ -34,7 +34,7 @@ def test_the_index_finds_a_box_at_the_very_edge_of_reach(backend, dtype, exponen
     for offset in (50, -0.01 / torch.finfo(dtype).eps):
         for near in (1e-4, *rng.uniform(0.2, 1, 3)):
             pair = make.planted_pairs(rng, 1, near, dtype, offset, exponents)[rng.permutation(2)]
-            overlap = reference.box_iou(pair[:1], pair[1:], metric=metric)[0, 0]
+            overlap = reference.box_iou(pair[:1], pair[1:], metric=metric, eps=0)[0, 0]
             boxes = torch.cat((pair.new_zeros(31, 4), pair[:1], pair[1].expand(208, 4)))
             for threshold in make.with_neighbours(overlap.nan_to_num(0).clamp(0, 1))[:2]:
                 kept = backend.run("nms", boxes, scores, threshold, None, "xyxy", metric)

@@ -1,0 +1,50 @@
+// The ops, for every front end and device: each checks its arguments, allocates its results and
+// runs its kernel. The Python functions of the same names describe the arguments.
+#pragma once
+
+#include <string_view>
+
+#include "api/call.h"
+#include "core/export.h"
+
+namespace boxops::api {
+
+using Text = std::string_view;
+using Limit = std::optional<int64_t>;
+using OptionalView = const std::optional<View>&;
+
+// For a front end's own messages: "[2, 4]", and the error "<name> must <accepted>, got <got>".
+BOXOPS_EXPORT std::string describe(Sizes sizes);
+[[noreturn]] BOXOPS_EXPORT void refuse(const char* name, const std::string& accepted,
+                                       const std::string& got);
+
+// overlap.cpp
+BOXOPS_EXPORT void box_iou(Call& call, View boxes1, View boxes2, Text fmt, Text metric,
+                           bool aligned, double eps);
+BOXOPS_EXPORT void box_iou_loss(Call& call, View boxes1, View boxes2, Text metric, double eps);
+// The result has the broadcast leading dimensions and the compute type. Returns whether it has one
+// more dimension in front, which the caller must sum over. A `gradient` that has leading dimensions
+// must be contiguous.
+BOXOPS_EXPORT bool box_iou_backward(Call& call, View gradient, View boxes1, View boxes2, Text fmt,
+                                    Text metric, bool aligned, double eps, bool loss,
+                                    bool by_second);
+
+// matching.cpp
+BOXOPS_EXPORT void match_anchors(Call& call, View truths, View anchors, double high_threshold,
+                                 double low_threshold, bool allow_low_quality_matches);
+BOXOPS_EXPORT void match_boxes(Call& call, View detections, View truths, Text method,
+                               double iou_threshold, OptionalView scores);
+
+// suppression.cpp
+BOXOPS_EXPORT void nms(Call& call, View boxes, View scores, double iou_threshold, Limit max_output,
+                       Text fmt, Text metric);
+BOXOPS_EXPORT void batched_nms(Call& call, View boxes, View scores, View idxs, double iou_threshold,
+                               Limit max_output, Text fmt, Text metric);
+BOXOPS_EXPORT void soft_nms(Call& call, View boxes, View scores, double iou_threshold, double sigma,
+                            double score_threshold, Text method, OptionalView idxs,
+                            Limit max_output);
+BOXOPS_EXPORT void multiclass_nms(Call& call, View boxes, View scores, double score_threshold,
+                                  double iou_threshold, int64_t max_output, bool multi_label,
+                                  bool class_agnostic, Limit max_candidates, Text fmt);
+
+}  // namespace boxops::api

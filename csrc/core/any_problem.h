@@ -1,0 +1,28 @@
+// The list of kernels. Each has a struct that describes one checked call, and each device has an
+// overload of `run` that takes that struct.
+#pragma once
+
+#include <variant>
+
+namespace boxops {
+
+struct AnchorProblem;
+struct GradientProblem;
+struct IouProblem;
+struct MatchProblem;
+struct MulticlassProblem;
+struct NmsProblem;
+struct SoftNmsProblem;
+
+// clang-format off
+using AnyProblem = std::variant<
+    const AnchorProblem*,
+    const GradientProblem*,
+    const IouProblem*,
+    const MatchProblem*,
+    const MulticlassProblem*,
+    const NmsProblem*,
+    const SoftNmsProblem*>;
+// clang-format on
+
+}  // namespace boxops

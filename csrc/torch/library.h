@@ -1,0 +1,36 @@
+// Registering ops with torch.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+
+#include <new>
+#include <stdexcept>
+#include <string>
+
+namespace boxops::ops {
+
+using Library = torch::stable::detail::StableLibrary;
+
+void define_schemas(Library& library);
+// Of the ops that the CPU and CUDA both have, and of those that only the CPU has.
+void register_kernels(Library& library);
+void register_cpu_only_kernels(Library& library);
+
+// In torch's own words, which handlers that retry with a smaller batch look for.
+[[noreturn]] inline void throw_out_of_memory(bool on_cuda, const std::string& wanted) {
+  const char* cause =
+      on_cuda ? "CUDA out of memory. " : "DefaultCPUAllocator: can't allocate memory. ";
+  throw std::runtime_error(cause + ("boxops needed " + wanted));
+}
+
+// `kKernel`, as torch's dispatcher calls it.
+template <auto kKernel>
+void boxed(StableIValue* stack, uint64_t arguments, uint64_t results) {
+  try {
+    TORCH_BOX(kKernel)(stack, arguments, results);
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory(false, "more working memory for this many boxes");
+  }
+}
+
+}  // namespace boxops::ops

@@ -1,0 +1,139 @@
+// torch.ops.boxops: the schemas, and the step from tensors to the ops of csrc/api.
+#include <torch/csrc/stable/ops.h>
+
+#include "torch/call.h"
+#include "torch/library.h"
+
+namespace boxops::ops {
+namespace {
+
+using api::Limit;
+using Text = const std::string&;
+using OptionalTensor = const std::optional<Tensor>&;
+
+Tensor box_iou(const Tensor& boxes1, const Tensor& boxes2, Text fmt, Text metric, bool aligned,
+               double eps) {
+  TensorCall call("boxes1", boxes1);
+  api::box_iou(call, call.first(), call.view("boxes2", boxes2), fmt, metric, aligned, eps);
+  return call.result();
+}
+
+Tensor box_iou_loss(const Tensor& boxes1, const Tensor& boxes2, Text metric, double eps) {
+  TensorCall call("boxes1", boxes1);
+  api::box_iou_loss(call, call.first(), call.view("boxes2", boxes2), metric, eps);
+  return call.result();
+}
+
+Tensor box_iou_backward(const Tensor& gradient, const Tensor& boxes1, const Tensor& boxes2,
+                        Text fmt, Text metric, bool aligned, double eps, bool loss,
+                        bool by_second) {
+  TensorCall call("boxes1", boxes1);
+  // Without leading dimensions any strides will do, such as the zeros that `sum` hands back.
+  const bool in_place = call.view("gradient", gradient).rank() <= (aligned ? 1 : 2);
+  const Tensor dense = in_place ? gradient : torch::stable::contiguous(gradient);
+  const bool in_runs = api::box_iou_backward(call, call.view("gradient", dense), call.first(),
+                                             call.view("boxes2", boxes2), fmt, metric, aligned, eps,
+                                             loss, by_second);
+  const int64_t first_dimension = 0;
+  const torch::headeronly::IntHeaderOnlyArrayRef over_runs(first_dimension);
+  return in_runs ? torch::stable::sum(call.result(), over_runs) : call.result();
+}
+
+auto match_anchors(const Tensor& truths, const Tensor& anchors, double high_threshold,
+                   double low_threshold, bool allow_low_quality_matches) {
+  TensorCall call("truths", truths);
+  api::match_anchors(call, call.first(), call.view("anchors", anchors), high_threshold,
+                     low_threshold, allow_low_quality_matches);
+  return call.results<2>();
+}
+
+auto match_boxes(const Tensor& detections, const Tensor& truths, Text method, double iou_threshold,
+                 OptionalTensor scores) {
+  TensorCall call("detections", detections);
+  api::match_boxes(call, call.first(), call.view("truths", truths), method, iou_threshold,
+                   call.view("scores", scores));
+  return call.results<2>();
+}
+
+Tensor nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, Limit max_output,
+           Text fmt, Text metric) {
+  TensorCall call("boxes", boxes);
+  api::nms(call, call.first(), call.view("scores", scores), iou_threshold, max_output, fmt, metric);
+  return call.result();
+}
+
+Tensor batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& idxs,
+                   double iou_threshold, Limit max_output, Text fmt, Text metric) {
+  TensorCall call("boxes", boxes);
+  api::batched_nms(call, call.first(), call.view("scores", scores), call.view("idxs", idxs),
+                   iou_threshold, max_output, fmt, metric);
+  return call.result();
+}
+
+auto soft_nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, double sigma,
+              double score_threshold, Text method, OptionalTensor idxs, Limit max_output) {
+  TensorCall call("boxes", boxes);
+  api::soft_nms(call, call.first(), call.view("scores", scores), iou_threshold, sigma,
+                score_threshold, method, call.view("idxs", idxs), max_output);
+  return call.results<2>();
+}
+
+auto multiclass_nms(const Tensor& boxes, const Tensor& scores, double score_threshold,
+                    double iou_threshold, int64_t max_output, bool multi_label, bool class_agnostic,
+                    Limit max_candidates, Text fmt) {
+  TensorCall call("boxes", boxes);
+  api::multiclass_nms(call, call.first(), call.view("scores", scores), score_threshold,
+                      iou_threshold, max_output, multi_label, class_agnostic, max_candidates, fmt);
+  return call.results<5>();
+}
+
+}  // namespace
+
+// Saved models hold these schemas: a released one only gains trailing arguments with defaults.
+void define_schemas(Library& library) {
+  library.def(
+      "box_iou(Tensor boxes1, Tensor boxes2, str fmt='xyxy', str metric='iou', bool aligned=False, "
+      "float eps=1e-07) -> Tensor");
+  library.def("box_iou_loss(Tensor boxes1, Tensor boxes2, str metric, float eps=1e-07) -> Tensor");
+  library.def(
+      "box_iou_backward(Tensor gradient, Tensor boxes1, Tensor boxes2, str fmt, str metric, "
+      "bool aligned, float eps, bool loss, bool by_second) -> Tensor");
+  library.def(
+      "match_anchors(Tensor truths, Tensor anchors, float high_threshold, float low_threshold, "
+      "bool allow_low_quality_matches=False) -> (Tensor, Tensor)");
+  library.def(
+      "match_boxes(Tensor detections, Tensor truths, str method='optimal', "
+      "float iou_threshold=0., Tensor? scores=None) -> (Tensor, Tensor)");
+  library.def(
+      "nms(Tensor boxes, Tensor scores, float iou_threshold, int? max_output=None, "
+      "str fmt='xyxy', str metric='iou') -> Tensor");
+  library.def(
+      "batched_nms(Tensor boxes, Tensor scores, Tensor idxs, float iou_threshold, "
+      "int? max_output=None, str fmt='xyxy', str metric='iou') -> Tensor");
+  library.def(
+      "soft_nms(Tensor boxes, Tensor scores, float iou_threshold=0.3, float sigma=0.5, "
+      "float score_threshold=0.001, str method='gaussian', Tensor? idxs=None, "
+      "int? max_output=None) -> (Tensor, Tensor)");
+  library.def(
+      "multiclass_nms(Tensor boxes, Tensor scores, float score_threshold, float iou_threshold, "
+      "int max_output=300, bool multi_label=False, bool class_agnostic=False, "
+      "int? max_candidates=None, str fmt='xyxy') "
+      "-> (Tensor boxes, Tensor scores, Tensor labels, Tensor indices, Tensor counts)");
+}
+
+void register_kernels(Library& library) {
+  library.impl("box_iou", boxed<box_iou>);
+  library.impl("box_iou_loss", boxed<box_iou_loss>);
+  library.impl("box_iou_backward", boxed<box_iou_backward>);
+  library.impl("match_anchors", boxed<match_anchors>);
+  library.impl("nms", boxed<nms>);
+  library.impl("batched_nms", boxed<batched_nms>);
+  library.impl("soft_nms", boxed<soft_nms>);
+  library.impl("multiclass_nms", boxed<multiclass_nms>);
+}
+
+void register_cpu_only_kernels(Library& library) {
+  library.impl("match_boxes", boxed<match_boxes>);
+}
+
+}  // namespace boxops::ops
