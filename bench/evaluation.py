@@ -28,12 +28,14 @@ from boxops_numpy.terminal import table
 BATCH = 32
 
 # Each peer's data set class and evaluator, as module:name.
-PEERS = {
+COCO_APIS = {
     "hotcoco": ("hotcoco:COCO", "hotcoco:COCOeval"),
     "ultrafast_pycocotools": ("ultrafast_pycocotools:COCO", "ultrafast_pycocotools:COCOeval"),
     "faster_coco_eval": ("faster_coco_eval:COCO", "faster_coco_eval:COCOeval_faster"),
     "pycocotools": ("pycocotools.coco:COCO", "pycocotools.cocoeval:COCOeval"),
 }
+PEERS = ["vernier", *COCO_APIS]
+FROM_MEMORY_ALONE = ("Evaluator", "vernier, on arrays")
 
 Columns = dict[str, np.ndarray]
 Run = Callable[[], tuple[list[Any], float | None]]  # the statistics, and the time in memory
@@ -143,7 +145,7 @@ def _evaluator(size: Size) -> Run:
 
 
 def _peer(name: str, truth_file: str, results_file: str) -> Run:
-    places = (path.split(":") for path in PEERS[name])
+    places = (path.split(":") for path in COCO_APIS[name])
     coco, coco_eval = (getattr(importlib.import_module(module), key) for module, key in places)
 
     def run() -> tuple[list[Any], float]:
@@ -159,12 +161,34 @@ def _peer(name: str, truth_file: str, results_file: str) -> Run:
     return run
 
 
+def _vernier(truth_file: str, results_file: str, from_memory: bool) -> Run:
+    """Through its own interface, which is faster than its copy of pycocotools'."""
+    from vernier import instance
+
+    evaluator, threads = instance.Evaluator(parity_mode="strict"), torch.get_num_threads()
+    loaded: list[Any] = []
+    if from_memory:
+        results = msgspec.json.decode(Path(results_file).read_bytes())
+        rows = [(r["image_id"], *r["bbox"], r["score"], r["category_id"]) for r in results]
+        loaded = [instance.CocoDataset.from_json(Path(truth_file).read_bytes()), np.array(rows)]
+
+    def run() -> tuple[list[Any], float | None]:
+        start = time.perf_counter()
+        sides = loaded or [Path(file).read_bytes() for file in (truth_file, results_file)]
+        stats = evaluator.evaluate(*sides, num_threads=threads).stats
+        return list(stats[:12]), time.perf_counter() - start if from_memory else None
+
+    return run
+
+
 def measure(name: str, size: Size, folder: Path, seconds: float) -> Measurement:
     """The best of the runs that start within `seconds`, and the first one's peak memory."""
     files = str(folder / "truth.json"), str(folder / "results.json")
     run: Run
     if name == "Evaluator":
         run = _evaluator(size)
+    elif name.startswith("vernier"):
+        run = _vernier(*files, from_memory=name in FROM_MEMORY_ALONE)
     else:
         run = _peer(name, *files) if name in PEERS else lambda: (_stats(evaluate(*files)), None)
     results = []
@@ -179,7 +203,7 @@ def measure(name: str, size: Size, folder: Path, seconds: float) -> Measurement:
     while time.perf_counter() < end:
         timed()
     stats, in_memory, whole = zip(*results, strict=True)
-    from_files = None if name == "Evaluator" else 1e3 * min(whole)
+    from_files = None if name in FROM_MEMORY_ALONE else 1e3 * min(whole)
     return Measurement(
         stats[0], in_memory[0] and 1e3 * min(in_memory), from_files, peak and peak // 10**6
     )
@@ -200,7 +224,8 @@ def main() -> None:
     measured = {}
     with tempfile.TemporaryDirectory() as folder:
         write_files(size, Path(folder))
-        for name in ("Evaluator", "evaluate", *options.peers):
+        twins = ["vernier, on arrays"] * ("vernier" in options.peers)
+        for name in ("Evaluator", "evaluate", *twins, *options.peers):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 job = pool.submit(measure, name, size, Path(folder), options.seconds)
                 measured[name] = job.result()

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+FORMATS = ("xywh", "xyxy", "cxcywh")
+
 Id = int | str
 SomeBoxes = TypeVar("SomeBoxes", bound="Boxes")
 
@@ -29,7 +31,7 @@ class Boxes:
 
     @property
     def xyxy(self) -> np.ndarray:
-        return np.hstack((self.xywh[:, :2], self.xywh[:, :2] + self.xywh[:, 2:]))
+        return from_xywh(self.xywh, "xyxy")
 
     def rows_by_image(self, count: int) -> list[np.ndarray]:
         ends = np.cumsum(np.bincount(self.images, minlength=count))
@@ -38,7 +40,7 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Truths(Boxes):
-    areas: np.ndarray  # NaN stands for the box's own
+    areas: np.ndarray  # one that is not positive, or NaN, stands for the box's own
     crowd: np.ndarray
     difficult: np.ndarray
 
@@ -54,9 +56,10 @@ class Dataset:
     detections: ScoredBoxes
     images: Sequence[Id]  # in the order that breaks ties of score
     classes: list[str]
-    stems: Sequence[str] = ()  # of the images' files
+    image_names: Sequence[str] = ()  # their files' paths, without the extension
     in_pixels: bool = True  # else in fractions of images whose sizes are unknown
     notes: list[str] = field(default_factory=list)
+    min_score: float | None = None  # detections below it were left out
 
 
 def to_xywh(boxes: np.ndarray, fmt: str) -> np.ndarray:
@@ -67,6 +70,27 @@ def to_xywh(boxes: np.ndarray, fmt: str) -> np.ndarray:
         elif fmt == "cxcywh":
             start -= size / 2
     return boxes
+
+
+def from_xywh(xywh: np.ndarray, fmt: str) -> np.ndarray:
+    boxes = xywh.copy()
+    for start, size in ((boxes[:, 0], boxes[:, 2]), (boxes[:, 1], boxes[:, 3])):
+        if fmt == "xyxy":
+            size += start
+        elif fmt == "cxcywh":
+            start += size / 2
+    return boxes
+
+
+def are_inverted(xywh: np.ndarray) -> np.ndarray:
+    """The mask of the boxes with a negative width or height."""
+    return (xywh[:, 2] < 0) | (xywh[:, 3] < 0)
+
+
+def many_are_inverted(xywh: np.ndarray) -> bool:
+    """Whether there are too many to be slips, so that the format must be another."""
+    count = np.count_nonzero(are_inverted(xywh))
+    return bool(count > max(1, len(xywh) / 5) or 0 < count == len(xywh))
 
 
 def are_fractions(xywh: np.ndarray) -> bool:

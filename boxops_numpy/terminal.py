@@ -26,9 +26,13 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
+def note_lines(notes: Iterable[str]) -> list[str]:
+    return [f"note: {printable(note)}" for note in notes]
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 image" and "5,000 images"."""
-    return f"{count:,} {noun}" + ("es" if noun[-1] in "sx" else "s") * (count != 1)
+    return f"{count:,} {noun}" + ("es" if noun[-1] in "sx" else "s") * bool(count != 1)
 
 
 def cell(value: object) -> str:

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -58,15 +59,15 @@ def test_options_may_come_before_the_paths(run):
 
 
 def test_notes_are_not_hidden_in_json(capsys):
-    assert main(["eval", "truth.json", "found.json", "--detection-first-class", "1", "--json"]) == 0
-    assert "have another class" in capsys.readouterr().err
+    assert main(["eval", "truth.json", "found.json", "--min-score", "2", "--json"]) == 0
+    assert capsys.readouterr().err == "note: no detection has a score of 2 or more\n"
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")  # there may be no font for a class's script
 def test_eval_plots(run, tmp_path):
     run("eval truth.json found.json --plots plots")
     names = {file.stem for file in (tmp_path / "plots").iterdir()}
-    assert names == {"precision_recall", "ap", "confusion"}
+    assert names == {"precision_recall", "ap", "confusion", "f1"}
 
 
 @pytest.mark.parametrize("layout", ["list", "coco", "voc", "yolo", "xywh"])
@@ -170,16 +171,56 @@ def test_an_error_is_one_line_and_changes_nothing(tmp_path, capsys, command, mes
 
 
 def test_a_failure_midway_leaves_no_output(tmp_path, monkeypatch):
-    def fail_on_the_second(file, *others):
-        if file.stem == "b":
+    def fail_on_the_second(contents, *others):
+        if not contents:
             raise OSError("no space left")
-        return b""
+        return ""
 
     write(tmp_path / "raw", {"a.txt": "cat 1 0 0 9 9", "b.txt": ""})
     before = contents(tmp_path)
     monkeypatch.setattr(text, "rewrite", fail_on_the_second)
     assert main(["nms", "raw", "-o", "out"]) == 2
     assert contents(tmp_path) == before
+
+
+def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
+    monkeypatch.setattr(Path, "read_bytes", lambda file: bytes(2**60))
+    assert main(["eval", "truth.json", "found.json"]) == 2
+    assert capsys.readouterr().err == "boxops eval: out of memory\n"
+
+
+def run_script(stdout, **environment):
+    script = "from boxops_numpy.cli import main; raise SystemExit(main())"
+    return subprocess.run(
+        [sys.executable, "-c", script, "eval", "truth.json", "found.json"],
+        env=os.environ | environment | {"PYTHONPATH": str(Path(boxops.__file__).parents[1])},
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+    )
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = run_script(writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_an_ascii_terminal_gets_the_report():
+    done = run_script(subprocess.PIPE, PYTHONIOENCODING="ascii")
+    assert b"mAP" in done.stdout and b"\\u043a" in done.stdout and not done.stderr
+
+
+@pytest.mark.parametrize("output", ["photos/a.png", "photos/night/b.jpg", "photos/night/b.png"])
+def test_draw_leaves_the_photos_alone(tmp_path, capsys, output):
+    write(tmp_path / "photos", {"night": {}})
+    write(tmp_path / "a.txt", "cat 1 0 0 9 9")
+    for name in ("a.png", "night/b.jpg"):
+        Image.new("L", (20, 20)).save(tmp_path / "photos" / name)
+    before = contents(tmp_path)
+    assert main(["draw", "a.txt", "--images", "photos", "-o", output]) == 2
+    assert "would replace the photo" in capsys.readouterr().err and contents(tmp_path) == before
 
 
 def test_a_missing_extra_is_named(monkeypatch, capsys):

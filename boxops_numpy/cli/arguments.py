@@ -6,7 +6,7 @@ from pathlib import Path
 import boxops_numpy
 from boxops_numpy import _core
 
-_FILES = "a COCO JSON file, or a folder with a text or VOC XML file for each image"
+_FILES = "a COCO JSON or CSV file, or a folder with a text or VOC XML file for each image"
 
 
 def build_parser() -> ArgumentParser:
@@ -36,7 +36,7 @@ def _eval(command: ArgumentParser) -> None:
     _scoring(command, "DETECTIONS")
     add = command.add_argument
     add("--diagnose", action="store_true", help="tell errors of place from errors of label")
-    add("--plots", type=Path, metavar="DIR", help="plot precision-recall, AP and confusions here")
+    add("--plots", type=Path, metavar="DIR", help="plot precision-recall, F1, AP, confusions")
     add("--csv", type=Path, metavar="FILE", help="write the per-class table here")
     _reading(command, "truth", "detection")
 
@@ -79,7 +79,7 @@ def _protocol(command: ArgumentParser) -> None:
 
 def _scoring(command: ArgumentParser, detections: str) -> None:
     add = command.add_argument
-    add("truth", type=Path, metavar="TRUTH", help=_FILES)
+    add("truth", type=Path, metavar="TRUTH", help=f"{_FILES}, or a YOLO data.yaml")
     add("detections", type=Path, metavar=detections, help="likewise, in any of the formats")
     _protocol(command)
     add(
@@ -92,7 +92,13 @@ def _scoring(command: ArgumentParser, detections: str) -> None:
         "--max-detections",
         type=int,
         metavar="N",
-        help="how many count for each image and class (default: 100 for coco, else all)",
+        help="how many count for each image and class "
+        "(default: all, but 100 for coco unless an image has more truths of one class)",
+    )
+    add(
+        "--subset",
+        metavar="FILE|detected|all",
+        help="the images that count: those listed in a file, those with results, or all",
     )
 
 
@@ -123,8 +129,8 @@ def _reading(command: ArgumentParser, *roles: str) -> None:
         add(
             f"--{role}-layout",
             metavar="LAYOUT",
-            help="xyxy, xywh or cxcywh for plain text, or yolo, voc or coco "
-            "(default: by extension, and xyxy for text)",
+            help="xyxy, xywh or cxcywh for plain text or a JSON bbox; or yolo, voc, coco or "
+            "voc-results (default: by extension or header, and xyxy for plain text)",
         )
         add(
             f"--{role}-relative", action="store_true", help="coordinates are fractions of the image"
@@ -137,6 +143,16 @@ def _reading(command: ArgumentParser, *roles: str) -> None:
             metavar="N",
             help="subtract this from the class numbers, as for a side that counts from 1",
         )
+    add(
+        "--detection-numbering",
+        metavar="NUMBERING",
+        help="how its class numbers become the truth's. contiguous: they count the truth's classes "
+        "without gaps; gapped: the reverse; coco80: they count COCO's 80 classes, and the truth "
+        "has its ids; coco91: the reverse",
+    )
+    if "truth" in roles:
+        add("--join-images", choices=("id", "name"), help="what the detections call an image by")
+    add("--as-given", action="store_true", help="do not stop if another reading fits better")
     add("--names", type=Path, metavar="FILE", help="class names: one a line, or a YOLO data.yaml")
     add = group.add_mutually_exclusive_group().add_argument
     add(

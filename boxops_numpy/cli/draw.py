@@ -4,7 +4,6 @@ import math
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,59 +13,69 @@ from boxops_numpy.dataset import Id
 from boxops_numpy.evaluation.drawing import captions, match_groups, nms_groups
 from boxops_numpy.evaluation.protocols import Protocol
 from boxops_numpy.evaluation.suppression import Suppression
-from boxops_numpy.files import images
-from boxops_numpy.files.reading import read
+from boxops_numpy.files import image_names, images
+from boxops_numpy.files.join_classes import named
 from boxops_numpy.files.side import as_id, as_name, some
 from boxops_numpy.plots import charts
 from boxops_numpy.plots.overlay import Groups, overlay
+from boxops_numpy.readings.choices import ClassNumbers
+from boxops_numpy.terminal import note_lines
 
 
 def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
-    photos = images.list_photos(arguments.image_sizes) or {}
-    if arguments.photo and arguments.image_sizes is None:
-        arguments.image_sizes = images.upright_size(arguments.photo)
-    stem, groups = (_matches if arguments.truth else _suppression)(arguments)
-    arguments.photo = arguments.photo or photos.get(stem)
+    photos = inputs.photos(arguments)
     inputs.protect(arguments, arguments.output)
-    charts.save(overlay(groups, arguments.photo), arguments.output)
-    counts = {name: len(boxes) for name, (boxes, _) in groups.items()}
-    summary = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-    data = {"image": stem, **counts, "output": str(arguments.output)}
-    return data, f"drew {summary} in {arguments.output}"
+    if arguments.photo and arguments.image_sizes is None:
+        arguments.image_sizes = images.size_of(arguments.photo)
+    name, groups, notes = (_matches if arguments.truth else _suppression)(arguments)
+    photo = arguments.photo or (photos and photos.find([name])[0])
+    charts.save(overlay(groups, photo), arguments.output)
+    counts = {group: len(boxes) for group, (boxes, _) in groups.items()}
+    summary = ", ".join(f"{count:,} {group}" for group, count in counts.items())
+    data = {"image": name, **counts, "output": str(arguments.output)}
+    text = "\n".join([f"drew {summary} in {arguments.output}", *note_lines(notes)])
+    return data | ({"notes": notes} if notes else {}), text
 
 
-def _choose(arguments: Namespace, ids: Sequence[Id], stems: Sequence[str]) -> int:
+def _choose(arguments: Namespace, ids: Sequence[Id], names: Sequence[str]) -> int:
     if not ids:
         raise ValueError(f"{arguments.detections}: there are no detections to draw")
     if arguments.image is None and len(ids) == 1:
         return 0
-    wanted = as_name(arguments.image or (arguments.photo.stem if arguments.photo else ""))
-    for key, keys in ((wanted, stems), (as_id(wanted), ids), (Path(wanted).stem, stems)):
-        if key in keys:
-            return keys.index(key)
-    raise ValueError(f"--image must be one of {some(stems)}, got {wanted or None!r}")
+    wanted = as_name(arguments.image or (arguments.photo.as_posix() if arguments.photo else ""))
+    stem = image_names.without_suffix(wanted.rpartition("/")[2])
+    if wanted in (stems := image_names.shortest(names)):
+        return stems.index(wanted)
+    if as_id(wanted) in ids:
+        return ids.index(as_id(wanted))
+    if (place := image_names.find([wanted], names, "the image")[0]) >= 0:
+        return place
+    raise ValueError(f"--image must be one of {some(stems)}, got {stem or None!r}")
 
 
-def _matches(arguments: Namespace) -> tuple[str, Groups]:
+def _matches(arguments: Namespace) -> tuple[str, Groups, list[str]]:
     protocol = Protocol(arguments.protocol, arguments.iou)
-    dataset = inputs.dataset(arguments, protocol)
-    image = _choose(arguments, dataset.images, dataset.stems)
+    dataset = inputs.dataset(arguments, protocol, "all")
+    image = _choose(arguments, dataset.images, dataset.image_names)
     truths, detections = dataset.truths, dataset.detections
     own = replace(
         dataset,
         truths=truths[truths.images == image],
         detections=detections[detections.images == image],
     )
-    return dataset.stems[image], match_groups(own, protocol)
+    return dataset.image_names[image], match_groups(own, protocol.suited_to(dataset)), dataset.notes
 
 
-def _suppression(arguments: Namespace) -> tuple[str, Groups]:
-    side = read(inputs.source(arguments, "detection"), "detection")
+def _suppression(arguments: Namespace) -> tuple[str, Groups, list[str]]:
+    side, notes = inputs.detections_alone(arguments)
     image = _choose(arguments, side.images.ids, side.images.titles)
-    found = images.own_pixels(side, arguments.image_sizes) if arguments.image_sizes else side.boxes
     least_score = -math.inf if arguments.min_score is None else arguments.min_score
-    found = found[(found.images == image) & (found.scores >= least_score)]
+    found = side.boxes[(side.boxes.images == image) & (side.boxes.scores >= least_score)]
+    if arguments.image_sizes:
+        found = images.own_pixels(side, found, images.resolve(arguments.image_sizes))
     found = found[np.argsort(-found.scores, kind="stable")]
     kept, _ = Suppression(arguments.iou).apply(found)
-    kept_captions = captions(found[kept], side.classes.titles)
-    return side.images.titles[image], nms_groups(found.xyxy, kept, kept_captions)
+    numbers = ClassNumbers(side.source.first_class, side.source.numbering)
+    classes = named(side, numbers.of_detections(side.classes.ids, list(side.names))).titles
+    groups = nms_groups(found.xyxy, kept, captions(found[kept], classes))
+    return side.images.titles[image], groups, notes

@@ -12,7 +12,9 @@ from boxops_numpy.files.outputs import staged
 def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     inputs.protect(arguments, arguments.csv)
     protocol = Protocol(arguments.protocol, arguments.iou, arguments.max_detections)
-    report = score(inputs.dataset(arguments, protocol), protocol, arguments.diagnose)
+    report = score(
+        inputs.dataset(arguments, protocol, arguments.subset), protocol, arguments.diagnose
+    )
     if arguments.plots:
         report.save_plots(arguments.plots)
     if arguments.csv:

@@ -7,10 +7,12 @@ from typing import Any
 from boxops_numpy.dataset import Dataset
 from boxops_numpy.evaluation.protocols import Protocol
 from boxops_numpy.evaluation.suppression import Suppression
-from boxops_numpy.files import Source, load
+from boxops_numpy.files import Source, Subset, image_names, images, load, yolo
 from boxops_numpy.files.outputs import check_output
+from boxops_numpy.files.reading import inverted_boxes, read
+from boxops_numpy.files.side import Side
 
-_INPUTS = ("truth", "detections", "names", "truth_names", "detection_names", "photo")
+_INPUTS = ("truth", "detections", "names", "truth_names", "detection_names", "photo", "subset")
 
 
 def source(arguments: Namespace, role: str) -> Source:
@@ -21,12 +23,40 @@ def source(arguments: Namespace, role: str) -> Source:
         options[f"{role}_relative"],
         options[f"{role}_names"] or arguments.names,
         options[f"{role}_first_class"],
+        options.get(f"{role}_numbering"),
     )
 
 
-def dataset(arguments: Namespace, protocol: Protocol) -> Dataset:
-    sources = source(arguments, "truth"), source(arguments, "detection")
-    return load(*sources, protocol.voc, arguments.image_sizes, arguments.min_score)
+def dataset(arguments: Namespace, protocol: Protocol, subset: Subset) -> Dataset:
+    return load(
+        source(arguments, "truth"),
+        source(arguments, "detection"),
+        protocol.voc,
+        arguments.image_sizes,
+        arguments.min_score,
+        subset,
+        arguments.join_images,
+        arguments.as_given,
+    )
+
+
+def detections_alone(arguments: Namespace) -> tuple[Side, list[str]]:
+    """The detections, where there is no truth, and the notes on them."""
+    side = read(source(arguments, "detection"), "detection")
+    fault, notes = inverted_boxes(side, "detection", arguments.as_given)
+    if fault:
+        raise ValueError(fault)
+    return side, [*side.notes, *notes]
+
+
+def photos(arguments: Namespace) -> images.Photos | None:
+    """Those of --images, or else of a data.yaml."""
+    if isinstance(known := images.resolve(arguments.image_sizes), images.Photos):
+        return known
+    if (truth := vars(arguments).get("truth")) and yolo.is_yaml(truth):
+        split = yolo.read_split(truth)
+        return images.Photos(split.names, split.photos)
+    return None
 
 
 def suppression(arguments: Namespace, thresholds: Any) -> tuple[Suppression, str, Any]:
@@ -44,5 +74,22 @@ def suppression(arguments: Namespace, thresholds: Any) -> tuple[Suppression, str
 
 def protect(arguments: Namespace, output: Path | None) -> None:
     """Refuses an output that would replace an input."""
-    if output:
-        check_output(output, *map(vars(arguments).get, _INPUTS))
+    if not output:
+        return
+    check_output(output, *map(vars(arguments).get, _INPUTS))
+    if image_names.is_image(output.name) and (known := photos(arguments)):
+        _protect_photos(output, known)
+
+
+def _protect_photos(output: Path, known: images.Photos) -> None:
+    from boxops_numpy.plots import charts  # Matplotlib is slow to import
+
+    exists = output.exists()
+    if exists and charts.is_ours(output):
+        return
+    for photo in known.files:
+        is_twin = photo.stem == output.stem and photo.parent.resolve() == output.parent.resolve()
+        if is_twin or (exists and photo.exists() and output.samefile(photo)):
+            raise ValueError(
+                f"{output}: would replace the photo {photo}, or pass for it. Choose another output."
+            )

@@ -8,7 +8,7 @@ from boxops_numpy.cli import inputs
 from boxops_numpy.evaluation.protocols import Protocol
 from boxops_numpy.evaluation.scoring import score
 from boxops_numpy.files.images import ASK_FOR_SIZES
-from boxops_numpy.terminal import printable, progress, table
+from boxops_numpy.terminal import note_lines, progress, table
 
 _VALUES = [step / 20 for step in range(1, 20)]
 
@@ -17,7 +17,7 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     inputs.protect(arguments, arguments.plot)
     method, setting, values = inputs.suppression(arguments, arguments.thresholds)
     protocol = Protocol(arguments.protocol, arguments.iou, arguments.max_detections)
-    dataset = inputs.dataset(arguments, protocol)
+    dataset = inputs.dataset(arguments, protocol, arguments.subset)
     if method.metric == "diou" and not dataset.in_pixels:
         raise ValueError(f"--metric diou needs the images' sizes. {ASK_FOR_SIZES}")
     raw = dataset.detections
@@ -45,8 +45,9 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     rows = [(f"{trial[setting]:g}", trial["mAP"], trial["kept"]) for trial in trials]
     lines = [
         table([(setting, "mAP", "kept"), *rows, ("no NMS", without, len(raw))]),
-        f"\nbest: {setting} {best[setting]:g}, mAP {best['mAP']:.4f} ({protocol.name})",
-        *(f"note: {printable(note)}" for note in notes),
+        f"\nbest: {setting} {best[setting]:g}, box mAP {best['mAP']:.4f} "
+        f"({protocol.name}, {unfiltered.cap_in_words})",
+        *note_lines(notes),
     ]
     data = {"best": best, "trials": trials, "mAP_without_nms": without, "notes": notes}
     return data, "\n".join(lines)

@@ -1,6 +1,6 @@
 """From the lists of dicts of a validation loop to a data set."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boxops_numpy import readings
 from boxops_numpy.dataset import (
     Dataset,
     Id,
     ScoredBoxes,
     Truths,
     are_fractions,
+    are_inverted,
     distinct_names,
     id_order,
+    many_are_inverted,
     to_xywh,
 )
+from boxops_numpy.readings.choices import ClassNumbers
 
 Items = Sequence[Mapping[str, Any]]
 Names = Sequence[str] | Mapping[int, str] | None
@@ -155,7 +159,7 @@ def _checked(name: str, value: Any, length: int | None, copier: Copier) -> np.nd
     return array
 
 
-def merge(batches: Sequence[Batch], fmt: str, names: Names) -> Dataset:
+def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = True) -> Dataset:
     """All batches as one data set. Of the images with one id, the first counts."""
     batches = batches or [read_batch([], [])]
     image_ids = [key for batch in batches for key in batch.image_ids]
@@ -171,11 +175,14 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names) -> Dataset:
     if names is not None and (unnamed := [i for i in ids if i not in known]):
         raise ValueError(f"names must have an entry for each label, got none for {unnamed[0]}")
     xywh, notes = to_xywh(wanted["boxes"], fmt), []
-    if negative := (xywh[:, 2:] < 0).any(1).sum():
+    fault = None
+    if negative := np.count_nonzero(are_inverted(xywh)):
         notes.append(f"truths with a negative width or height: {negative:,}. Are they {fmt}?")
+        if many_are_inverted(xywh):
+            fault = f"{notes[0]} Pass their fmt, or as_given=True to count them as misses."
     if are_fractions(xywh):
         notes.append("the truths look like fractions of the image's size, but are read as pixels")
-    return Dataset(
+    dataset = Dataset(
         Truths(
             wanted["images"],
             truth_labels,
@@ -189,6 +196,21 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names) -> Dataset:
         distinct_names(ids, [str(known.get(i, i)) for i in ids]),
         notes=notes,
     )
+    if not as_given:
+        choices = readings.Readings(
+            (fmt, fmt), classes=_other_numberings(ids, truth_labels), fault=fault, from_files=False
+        )
+        readings.check(dataset, choices)
+    return dataset
+
+
+def _other_numberings(ids: list[int], truth_labels: np.ndarray) -> Iterator[readings.Renumbering]:
+    places = np.flatnonzero(np.bincount(truth_labels)).tolist()
+    truth_ids, given = [ids[i] for i in places], ClassNumbers()
+    for numbers in given.others(ids, truth_ids):
+        index = dict(zip(numbers.of_truth(truth_ids), places, strict=True))
+        table = [index.get(key, -1) for key in numbers.of_detections(ids, truth_ids)]
+        yield readings.Renumbering(numbers.change_from(given), np.array(table))
 
 
 def _order_images(ids: list[Id | None]) -> tuple[list[Id], np.ndarray]:

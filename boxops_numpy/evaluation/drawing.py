@@ -46,7 +46,9 @@ def draw_matches(
     from boxops_numpy.plots.overlay import overlay
 
     dataset = merge([read_batch([prediction], [target])], "xyxy", names)
-    return overlay(match_groups(dataset, Protocol(protocol, iou_threshold)), photo)
+    return overlay(
+        match_groups(dataset, Protocol(protocol, iou_threshold).suited_to(dataset)), photo
+    )
 
 
 def captions(detections: ScoredBoxes, classes: Sequence[str]) -> list[str]:

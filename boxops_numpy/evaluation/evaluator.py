@@ -1,5 +1,6 @@
 """The way in for arrays from a validation loop."""
 
+from boxops_numpy.dataset import FORMATS
 from boxops_numpy.evaluation.batches import ARRAYS, Batch, Items, Names, merge, read_batch
 from boxops_numpy.evaluation.protocols import Protocol, Thresholds
 from boxops_numpy.evaluation.report import Report
@@ -10,7 +11,7 @@ class Evaluator:
     """Collects the batches of a validation loop.
 
     Args:
-        protocol, iou_thresholds, max_detections, diagnose: as in `evaluate`.
+        protocol, iou_thresholds, max_detections, diagnose, as_given: as in `evaluate`.
         fmt: of all boxes, in pixels: `"xyxy"`, `"xywh"` or `"cxcywh"`.
         names: a list or a dict that gives each label its name in the report.
     """
@@ -26,11 +27,13 @@ class Evaluator:
         diagnose: bool = False,
         fmt: str = "xyxy",
         names: Names = None,
+        as_given: bool = False,
     ) -> None:
-        if fmt not in ("xyxy", "xywh", "cxcywh"):
+        if fmt not in FORMATS:
             raise ValueError(f"fmt must be 'xyxy', 'xywh' or 'cxcywh', got {fmt!r}")
         self._protocol = Protocol(protocol, iou_thresholds, max_detections)
         self._diagnose, self._fmt, self._names = diagnose, fmt, names
+        self._as_given = as_given
         self._batches: list[Batch] = []
 
     def update(self, predictions: Items, targets: Items) -> None:
@@ -39,7 +42,8 @@ class Evaluator:
         Args:
             predictions: `boxes` `[N, 4]`, `scores` `[N]` and `labels` `[N]`.
             targets: `boxes` `[M, 4]` and `labels` `[M]`; optionally `iscrowd`, `area` and
-                `difficult`, each `[M]`, and an `image_id`. A repeated id counts once.
+                `difficult`, each `[M]`, and an `image_id`. A repeated id counts once, and must
+                come with the same truths.
         """
         self._batches.append(read_batch(predictions, targets, self._copier))
 
@@ -51,7 +55,7 @@ class Evaluator:
         alone, and waits for no other.
         """
         batches = self._batches_of_all_ranks() if all_ranks else self._batches
-        dataset = merge(batches, self._fmt, self._names)
+        dataset = merge(batches, self._fmt, self._names, self._as_given)
         return score(dataset, self._protocol, self._diagnose)
 
     def reset(self) -> None:

@@ -2,20 +2,22 @@
 
 import csv
 import io
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxops_numpy.terminal import cell, printable, table
+from boxops_numpy.terminal import cell, counted, note_lines, table
 
 _COUNTS = ("tp", "fp", "fn")
+_FOR_PLOTS = ("curves", "pooled_curve", "counted_aps")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Curve(NamedTuple):
-    """A point for each true positive of a class, by falling score."""
+    """A point for each true positive, by falling score."""
 
     scores: np.ndarray
     precision: np.ndarray
@@ -27,17 +29,23 @@ class Report:
     """Prints as a table. A value that is not defined is `None`.
 
     Attributes:
+        max_detections: how many counted for each image and class; `None` for all.
         counted_iou: the IoU threshold of the counts, curves, best F1, confusions and diagnosis.
         stats: COCO's statistics, under that protocol.
-        per_class: name -> `AP`, `tp`, `fp`, `fn`.
+        per_class: name -> `AP`, `tp`, `fp`, `fn`, `truths`, `AP50`.
         curves: name -> its precision-recall curve, for the classes that have truths.
         best_f1: `score_threshold` (keep the scores at or above it), `f1`, `precision`, `recall`.
         confusions: the rows (true class, detected class, count) of `confusion_matrix()`.
         notes: what looks odd in the input.
+        pooled_curve: the precision-recall curve of all classes together.
+        counted_aps: name -> its AP at `counted_iou`.
     """
 
     protocol: str
     images: int
+    images_without_detections: int
+    max_detections: int | None
+    min_score: float | None
     iou_thresholds: list[float]
     counted_iou: float
     mAP: float | None
@@ -48,6 +56,8 @@ class Report:
     confusions: np.ndarray
     diagnosis: dict[str, Any] | None
     notes: list[str]
+    pooled_curve: Curve
+    counted_aps: dict[str, Any]
 
     def confusion_matrix(self) -> np.ndarray:
         """Counts by [true class, detected class] at the best F1's score threshold.
@@ -61,7 +71,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """All but the curves, in JSON's types. In `confusions`, `None` is the background."""
-        data = {name: value for name, value in vars(self).items() if name != "curves"}
+        data = {name: value for name, value in vars(self).items() if name not in _FOR_PLOTS}
         names = [*self.per_class, None]
         data["confusions"] = [
             {"truth": names[row], "detection": names[column], "count": count}
@@ -76,38 +86,58 @@ class Report:
         """The per-class table. A name that a spreadsheet would run gets a `'` in front."""
         text = io.StringIO()
         writer = csv.writer(text)
-        writer.writerow(("class", "AP", *_COUNTS))
+        writer.writerow(("class", "AP", *_COUNTS, "truths", "AP50"))
         for name, row in self.per_class.items():
             writer.writerow(("'" * name.startswith(_FORMULA_STARTS) + name, *row.values()))
         return text.getvalue()
 
     def save_plots(self, folder: str | Path) -> list[Path]:
-        """Writes precision-recall, AP by class and the confusion matrix as PNG files."""
+        """Writes precision-recall, AP by class, confusions and F1 by score as PNG files."""
         from boxops_numpy.plots import charts  # Matplotlib is slow to import
 
         classes = [
-            charts.ClassResult(
-                name, row["tp"] + row["fn"], row["AP"], row["AP"], *self.curves[name]
-            )
-            for name, row in self.per_class.items()
-            if name in self.curves
+            charts.ClassResult(name, row["truths"], row["AP"], self.counted_aps[name], *curve)
+            for name, curve in self.curves.items()
+            for row in [self.per_class[name]]
         ]
-        iou = self.counted_iou
+        iou, best = self.counted_iou, self._best_score
+        scores = f"scores ≥ {best} (the best F1)" if best else self._scores
         figures = {
             "precision_recall": charts.precision_recall(classes, iou),
-            "ap": charts.ap(classes, f"AP by class ({self.protocol}): mAP {cell(self.mAP)}"),
+            "ap": charts.ap(classes, f"Box AP by class ({self._rules}): mAP {cell(self.mAP)}"),
             "confusion": charts.confusion(
-                list(self.per_class), self.confusions, f"Confusions at IoU {iou:g}"
+                list(self.per_class), self.confusions, f"Confusions at IoU {iou:g},\nof {scores}"
             ),
+            "f1": charts.f1(*self.pooled_curve, iou, best),
         }
         for name, figure in figures.items():
             charts.save(figure, Path(folder, f"{name}.png"))
         return [Path(folder, f"{name}.png") for name in figures]
 
+    @property
+    def cap_in_words(self) -> str:
+        if self.max_detections is None:
+            return "no cap on detections"
+        return f"at most {counted(self.max_detections, 'detection')} for each image and class"
+
+    @property
+    def _rules(self) -> str:
+        first, *others = self.iou_thresholds
+        return f"{self.protocol}, IoU {first:g}" + (f" to {others[-1]:g}" if others else "")
+
+    @property
+    def _scores(self) -> str:
+        return "all scores" if self.min_score is None else f"scores >= {self.min_score}"
+
+    @property
+    def _best_score(self) -> str:
+        """With all its digits: rounded, it would keep other detections."""
+        return repr(self.best_f1["score_threshold"]) if self.best_f1 else ""
+
     def __repr__(self) -> str:
-        rows = [(name, *row.values()) for name, row in self.per_class.items() if _occurs(row)]
-        totals = [sum(row[key] for row in self.per_class.values()) for key in _COUNTS]
-        parts = [table([("class", "AP", *_COUNTS), *rows, ("all", self.mAP, *totals)])]
+        images = f"{counted(self.images, 'image')}, {self.images_without_detections:,}"
+        heading = f"Box AP ({self._rules}), {self.cap_in_words}\n{images} with no detections"
+        parts = [heading, self._class_table()]
         if self.stats:
             for kind in ("AP", "AR"):
                 stats = {key: value for key, value in self.stats.items() if key.startswith(kind)}
@@ -121,21 +151,30 @@ class Report:
             )
         return "\n\n".join([*parts, "\n".join(self._summary())])
 
+    def _class_table(self) -> str:
+        keys = ["truths", "AP", *["AP50"] * math.isclose(self.counted_iou, 0.5), *_COUNTS]
+        rows = {name: row for name, row in self.per_class.items() if row["truths"]}
+        lines = [(name, *map(row.get, keys)) for name, row in rows.items()]
+        if others := [
+            row["fp"] for row in self.per_class.values() if row["fp"] and not row["truths"]
+        ]:
+            folded = {"truths": 0, "tp": 0, "fp": sum(others), "fn": 0}
+            lines.append((f"({counted(len(others), 'class')}, no truths)", *map(folded.get, keys)))
+        total = {
+            key: sum(row[key] for row in self.per_class.values()) for key in ("truths", *_COUNTS)
+        }
+        ap50 = sum(self.counted_aps[name] for name in rows) / len(rows) if rows else None
+        lines.append(("all", *map((total | {"AP": self.mAP, "AP50": ap50}).get, keys)))
+        return (
+            table([("class", *keys), *lines])
+            + f"\ntp, fp and fn count detections of {self._scores}, at IoU {self.counted_iou:g}"
+        )
+
     def _summary(self) -> list[str]:
-        first, *others = self.iou_thresholds
-        ious = f"{first:g} to {others[-1]:g}" if others else f"{first:g}"
-        images = f"{self.images:,} image" + "s" * (self.images != 1)
-        lines = [
-            f"mAP {cell(self.mAP)} ({self.protocol}, IoU {ious}, {images}); "
-            f"counts at IoU {self.counted_iou:g}"
-        ]
-        if self.best_f1:
+        lines = [f"mAP {cell(self.mAP)} ({self._rules})"]
+        if best := self.best_f1:
             lines.append(
-                "best F1 {f1:.4f} at score >= {score_threshold:.6g}: "
-                "precision {precision:.4f}, recall {recall:.4f}".format(**self.best_f1)
+                f"best F1 {best['f1']:.4f} at score >= {self._best_score}: "
+                f"precision {best['precision']:.4f}, recall {best['recall']:.4f}"
             )
-        return lines + [f"note: {printable(note)}" for note in self.notes]
-
-
-def _occurs(row: dict[str, Any]) -> bool:
-    return any(row[key] for key in _COUNTS)
+        return lines + note_lines(self.notes)

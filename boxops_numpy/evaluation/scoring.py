@@ -1,7 +1,6 @@
 """From a data set to its report."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from boxops_numpy import _core
 from boxops_numpy.dataset import Dataset, ScoredBoxes
 from boxops_numpy.evaluation.diagnosis import diagnosis
-from boxops_numpy.evaluation.protocols import Outcome, Protocol
+from boxops_numpy.evaluation.protocols import NO_CAP, Outcome, Protocol
 from boxops_numpy.evaluation.report import Curve, Report
 
 _STAND_IN_LABELS = 16  # enough to keep several threads busy
@@ -17,21 +16,35 @@ _STAND_IN_LABELS = 16  # enough to keep several threads busy
 
 def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Report:
     truths, detections, classes = dataset.truths, dataset.detections, dataset.classes
+    protocol = protocol.suited_to(dataset)
     outcome = protocol.apply(truths, detections, len(classes), by_area=dataset.in_pixels)
     precisions = outcome.average_precision[:, 0]
+    half = protocol.index_of(0.5)
+    counted_aps = _defined(precisions[:, protocol.counted])
     per_class = {
-        name: {"AP": None if math.isnan(ap) else ap, "tp": tp, "fp": fp, "fn": fn}
-        for name, ap, (tp, fp, fn) in zip(
-            classes, precisions.mean(1).tolist(), outcome.counts.tolist(), strict=True
+        name: {
+            "AP": ap,
+            "tp": tp,
+            "fp": fp,
+            "fn": fn,
+            "truths": tp + fn,
+            "AP50": None if half is None else counted_ap,
+        }
+        for name, ap, counted_ap, (tp, fp, fn) in zip(
+            classes, _defined(precisions.mean(1)), counted_aps, outcome.counts.tolist(), strict=True
         )
     }
-    best_f1 = _best_f1(detections, outcome)
+    pooled = _pooled_curve(detections, outcome)
+    best_f1 = _best_f1(pooled, int(outcome.counts[:, ::2].sum()))
     least_score = best_f1["score_threshold"] if best_f1 else -math.inf
     iou_threshold = protocol.thresholds[protocol.counted]
     confusions = _confusions(dataset, protocol, outcome.matches, least_score)
     return Report(
         protocol=protocol.name,
         images=len(dataset.images),
+        images_without_detections=_without_detections(dataset),
+        max_detections=None if protocol.cap == NO_CAP else protocol.cap,
+        min_score=dataset.min_score,
         iou_thresholds=protocol.thresholds,
         counted_iou=iou_threshold,
         mAP=_mean(precisions),
@@ -41,23 +54,21 @@ def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Repor
         best_f1=best_f1,
         confusions=confusions,
         diagnosis=diagnosis(dataset, iou_threshold) if diagnose else None,
-        notes=[*dataset.notes, *_doubts(dataset, confusions)],
+        notes=list(dataset.notes),
+        pooled_curve=pooled,
+        counted_aps=dict(zip(classes, counted_aps, strict=True)),
     )
 
 
-def _doubts(dataset: Dataset, confusions: np.ndarray) -> Iterator[str]:
-    """Signs that a poor result comes from how the input was read, and not from the detector."""
-    rows, columns, counts = confusions.T
-    background = len(dataset.classes)
-    placed = counts[(rows < background) & (columns < background)].sum()
-    misnamed = placed - counts[rows == columns].sum()
-    if misnamed > placed / 2:
-        yield (
-            f"{misnamed:,} of the {placed:,} detections that lie on a truth have another class: "
-            "do the sides number their classes alike?"
-        )
-    elif not placed and background in rows and background in columns:
-        yield "no detection lies on a truth: are both sides' boxes in the stated format and scale?"
+def _defined(values: np.ndarray) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.tolist()]
+
+
+def _without_detections(dataset: Dataset) -> int:
+    images = dataset.detections.images
+    empty = np.ones(len(dataset.images), bool)
+    empty[images[:1]] = empty[images[1:][images[1:] != images[:-1]]] = False  # they come in runs
+    return int(empty.sum())
 
 
 def _mean(values: np.ndarray) -> float | None:
@@ -79,7 +90,10 @@ def _coco_stats(outcome: Outcome, protocol: Protocol) -> dict[str, float | None]
         "AP50": at(0.5),
         "AP75": at(0.75),
         **by_size("AP", precision),
-        **{f"AR{cap}": _mean(recall[:, 0, :, i]) for i, cap in enumerate(protocol.recall_caps)},
+        **{
+            "ARall" if cap == NO_CAP else f"AR{cap}": _mean(recall[:, 0, :, i])
+            for i, cap in enumerate(protocol.recall_caps)
+        },
         **by_size("AR", recall[..., -1]),
     }
 
@@ -96,23 +110,29 @@ def _curves(dataset: Dataset, outcome: Outcome) -> dict[str, Curve]:
     return curves
 
 
-def _best_f1(detections: ScoredBoxes, outcome: Outcome) -> dict[str, float] | None:
-    """Over all classes together. F1 rises only at a true positive, so their scores are tried."""
+def _pooled_curve(detections: ScoredBoxes, outcome: Outcome) -> Curve:
+    """Over all classes together: a point for each score that a true positive has."""
     right = np.sort(detections.scores[outcome.matches >= 0])[::-1]
-    if not len(right):
-        return None
     wrong = detections.scores[outcome.matches == _core.FALSE_POSITIVE]
     wrong.sort()
-    tp = np.arange(1, len(right) + 1)  # of equal scores, the last has the true count and wins
-    kept = tp + len(wrong) - np.searchsorted(wrong, right)
-    wanted = len(right) + outcome.counts[:, 2].sum()
-    f1 = 2 * tp / (kept + wanted)
+    tp = np.flatnonzero(np.diff(right, append=-math.inf)) + 1
+    scores = right[tp - 1]
+    kept = tp + len(wrong) - np.searchsorted(wrong, scores)
+    return Curve(scores, tp / kept, tp / outcome.counts[:, ::2].sum())
+
+
+def _best_f1(pooled: Curve, truths: int) -> dict[str, float] | None:
+    """F1 rises only at a true positive, so the curve has its best."""
+    if not len(pooled.scores):
+        return None
+    tp = np.rint(pooled.recall * truths)  # from whole numbers, equal F1s come out equal
+    f1 = 2 * tp / (np.rint(tp / pooled.precision) + truths)
     best = f1.argmax()
     return {
-        "score_threshold": float(right[best]),
+        "score_threshold": float(pooled.scores[best]),
         "f1": float(f1[best]),
-        "precision": float(tp[best] / kept[best]),
-        "recall": float(tp[best] / wanted),
+        "precision": float(pooled.precision[best]),
+        "recall": float(pooled.recall[best]),
     }
 
 

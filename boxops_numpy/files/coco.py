@@ -2,16 +2,17 @@
 
 import codecs
 import re
+import struct
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
-from boxops_numpy.dataset import Id, ScoredBoxes, Truths
+from boxops_numpy.dataset import Id, ScoredBoxes, Truths, to_xywh
+from boxops_numpy.files.image_names import from_file_names
 from boxops_numpy.files.side import (
     MAX_JSON_BYTES,
     SWAPPED,
@@ -21,12 +22,24 @@ from boxops_numpy.files.side import (
     as_id,
     as_name,
     read_bytes,
+    refuse_wide_text,
 )
 from boxops_numpy.terminal import progress
 
+_pack_box = struct.Struct("4d").pack  # faster than NumPy's own ways from Python's floats
 _PIECE_BYTES = 1 << 17
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _LIST = re.compile(rb"\s*\[")
+# Python writes NaN and Infinity, which JSON lacks. As strings they decode to the same numbers, and
+# an unusual spelling lets `rewrite` turn them back.
+_NON_FINITE = {b"NaN": b'"nAn"', b"Infinity": b'"iNf"', b"-Infinity": b'"-iNf"'}
+_STRING_OR_NON_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity')
+# Keys that tell other tools' files, at the top or in the first item of a list.
+_OTHER_FORMATS = {
+    "LabelMe's JSON": [{"shapes"}],
+    "Label Studio's JSON": [{"data", "annotations"}, {"data", "predictions"}, {"annotation_id"}],
+    "CVAT's Datumaro JSON": [{"items", "categories"}],
+}
 
 
 class _Box(msgspec.Struct, gc=False):
@@ -68,7 +81,9 @@ class _Document(msgspec.Struct, Generic[_Annotation]):
 
 
 def _contents(file: Path) -> bytes:
-    return read_bytes(file, MAX_JSON_BYTES).removeprefix(codecs.BOM_UTF8)
+    data = read_bytes(file, MAX_JSON_BYTES)
+    refuse_wide_text(file, data)
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def _decode(file: Path, data: bytes, kind: Any) -> Any:
@@ -80,6 +95,10 @@ def _decode(file: Path, data: bytes, kind: Any) -> Any:
     except msgspec.DecodeError as error:
         found = re.search(r"\(byte (\d+)\)", str(error))
         offset = int(found[1]) if found else len(data)
+        if data.startswith((b"NaN", b"Infinity"), offset):
+            quoted = _STRING_OR_NON_FINITE.sub(lambda m: _NON_FINITE.get(m[0], m[0]), data)
+            if quoted != data:
+                return _decode(file, quoted, kind)
         line, near = data.count(b"\n", 0, offset) + 1, data[max(0, offset - 20) : offset + 20]
         raise ValueError(f"{file}:{line}: {error}, near {repr(near)[1:]}") from None
     except UnicodeDecodeError:
@@ -87,6 +106,27 @@ def _decode(file: Path, data: bytes, kind: Any) -> Any:
     except RecursionError:
         limit = sys.getrecursionlimit()
         raise ValueError(f"{file}: nested deeper than the limit of about {limit} levels") from None
+
+
+def _first_keys(file: Path) -> set[str]:
+    """The keys of the document, or of its first item if it is a list."""
+    fields = dict[str, msgspec.Raw]
+    try:
+        document = _decode(file, _contents(file), list[msgspec.Raw] | fields)
+        return set(
+            _decode(file, bytes(document[0]), fields) if isinstance(document, list) else document
+        )
+    except (IndexError, ValueError):
+        return set()
+
+
+def refuse_other_formats(file: Path) -> None:
+    keys = _first_keys(file)
+    for name, signs in _OTHER_FORMATS.items():
+        if any(sign <= keys for sign in signs):
+            raise ValueError(
+                f"{file}: {name} is not read. Export or convert it to COCO, Pascal VOC or YOLO."
+            ) from None
 
 
 def _results(file: Path, data: bytes) -> Iterator[list[_Detection]]:
@@ -120,15 +160,16 @@ def _declared(file: Path, key: str, entries: Sequence[tuple[Any, Any]]) -> dict[
     return declared
 
 
-def _image_names(file_names: Sequence[str | None]) -> list[str] | None:
-    """The stems; or the whole paths, if only those tell the images apart."""
-    paths = [as_name(name or "").replace("\\", "/") for name in file_names]
-    files = [path.rpartition("/")[2] for path in paths]
-    stems = [file.rpartition(".")[0] or file for file in files]
-    return next((names for names in (stems, paths) if len(set(names) - {""}) == len(paths)), None)
+def read(file: Path, scored: bool, fmt: str) -> Side:
+    """`fmt` is what a `bbox` holds."""
+    try:
+        return _read(file, scored, fmt)
+    except ValueError:
+        refuse_other_formats(file)
+        raise
 
 
-def read(file: Path, scored: bool) -> Side:
+def _read(file: Path, scored: bool, fmt: str) -> Side:
     data = _contents(file)
     if not _LIST.match(data):
         document = _decode(file, data, _Document[_Detection] if scored else _Document[_Truth])
@@ -136,7 +177,8 @@ def read(file: Path, scored: bool) -> Side:
     elif scored:
         document, pieces, path = _Document([]), _results(file, data), "$"
     else:
-        raise ValueError(f"{file}: expected a data set with `annotations`, got a list. {SWAPPED}")
+        hint = f" {SWAPPED}" * ("score" in _first_keys(file))
+        raise ValueError(f"{file}: expected a data set with `annotations`, got a list.{hint}")
     photos = _declared(file, "images", [(image.id, image) for image in document.images or ()])
     names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
 
@@ -147,7 +189,7 @@ def read(file: Path, scored: bool) -> Side:
             (
                 images.collect([box.image_id for box in piece]),
                 classes.collect([box.category_id for box in piece]),
-                np.fromiter(chain.from_iterable([box.bbox for box in piece]), float).reshape(-1, 4),
+                np.frombuffer(b"".join([_pack_box(*box.bbox) for box in piece])).reshape(-1, 4),
                 *_other_columns(piece, scored),
             )
         )
@@ -155,6 +197,8 @@ def read(file: Path, scored: bool) -> Side:
             file_names.update({box.image_id: box.file_name for box in piece})
     del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
+    with np.errstate(all="ignore"):  # what is not finite is reported later, with its place
+        to_xywh(others[0], fmt)
     boxes = (ScoredBoxes if scored else Truths)(
         images.resolve(image_column), classes.resolve(label_column), *others
     )
@@ -172,16 +216,18 @@ def read(file: Path, scored: bool) -> Side:
 
     files = {as_id(key): name for key, name in file_names.items()}
     files |= {key: image.file_name for key, image in photos.items()}
+    paths = [files.get(key) or "" for key in images.ids]
     sizes = [(image.width or 0, image.height or 0) for image in photos.values()]
     titles = [as_name(str(key if name is None else name)) for key, name in names.items()]
     return Side(
         "coco",
         [file],
         boxes,
-        Catalog(list(images.ids), _image_names([*map(files.get, images.ids)]) or None),
+        Catalog(list(images.ids), from_file_names(paths) if paths and all(paths) else None),
         Catalog(list(classes.ids), titles if set(names.values()) - {None} else None),
         np.array(sizes, float) if sizes else np.zeros((len(images.ids), 2)),
         locate,
+        fmt,
     )
 
 
@@ -190,8 +236,8 @@ def _other_columns(piece: list[Any], scored: bool) -> tuple[np.ndarray, ...]:
         return (np.fromiter([box.score for box in piece], float),)
     return (
         np.array([box.area for box in piece], float),  # None becomes NaN
-        np.array([box.iscrowd for box in piece], bool),
-        np.array([box.difficult for box in piece], bool),
+        np.array([box.iscrowd for box in piece], float) > 0,
+        np.array([box.difficult for box in piece], float) > 0,
     )
 
 
@@ -200,8 +246,11 @@ def rewrite(file: Path, kept: np.ndarray, scores: np.ndarray, changed: np.ndarra
     fields = dict[str, msgspec.Raw]
     document = _decode(file, _contents(file), list[msgspec.Raw] | fields)
     listed = isinstance(document, list)
-    items = document if listed else _decode(file, document["annotations"], list[msgspec.Raw])
+    items = document if listed else _decode(file, bytes(document["annotations"]), list[msgspec.Raw])
     items = [items[row] for row in kept.tolist()]
     for row, score in zip(np.flatnonzero(changed).tolist(), scores[changed].tolist(), strict=True):
         items[row] = {**_decode(file, items[row], fields), "score": score}
-    return msgspec.json.encode(items if listed else {**document, "annotations": items})
+    data = msgspec.json.encode(items if listed else {**document, "annotations": items})
+    for word, quoted in _NON_FINITE.items():
+        data = data.replace(quoted, word)
+    return data

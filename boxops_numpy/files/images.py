@@ -1,13 +1,17 @@
-"""The sizes of images, which turn relative coordinates into pixels."""
+"""Image files and their sizes, which turn relative coordinates into pixels."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from boxops_numpy.dataset import SomeBoxes
+from boxops_numpy.files import image_names
+from boxops_numpy.files.finding import walk
 from boxops_numpy.files.side import Side, as_name
 from boxops_numpy.terminal import progress
 
@@ -18,74 +22,113 @@ if TYPE_CHECKING:
 ImageSizes = str | Path | Sequence[float] | None
 
 ASK_FOR_SIZES = "Pass --images FOLDER or --image-size WIDTH HEIGHT."
+ORIENTATION = 0x0112  # the EXIF tag
+ON_ITS_SIDE = (5, 6, 7, 8)
+
+_pixel_limit_lock = threading.RLock()
 
 
-def list_photos(image_sizes: ImageSizes) -> dict[str, Path] | None:
-    """The image files by stem, if `image_sizes` is a folder."""
+class Photos(NamedTuple):
+    names: Sequence[str]
+    files: Sequence[Path]
+
+    def find(self, names: Sequence[str]) -> list[Path | None]:
+        places = image_names.find(names, self.names, "the photo")
+        return [self.files[place] if place >= 0 else None for place in places]
+
+
+KnownSizes = Photos | Sequence[float] | None
+
+
+def resolve(image_sizes: ImageSizes, truth: Side | None = None) -> KnownSizes:
+    """A folder's photos, at any depth. Without `image_sizes`, those of a data.yaml."""
+    if image_sizes is None and truth and truth.photos:
+        return Photos(truth.images.titles, truth.photos)
     if not isinstance(image_sizes, str | Path):
-        return None
+        return image_sizes
     from PIL import Image
 
-    known = Image.registered_extensions()
-    files = sorted(Path(image_sizes).iterdir())
-    return {as_name(file.stem): file for file in files if known.get(file.suffix.lower())}
+    folder, formats = Path(image_sizes), Image.registered_extensions()
+    files = [file for file in walk(folder) if formats.get(file.suffix.lower()) in Image.OPEN]
+    by_name: dict[str, Path] = {}
+    for file in files:
+        path = as_name(file.relative_to(folder).as_posix())
+        stem = path.rpartition(".")[0]
+        by_name[path if stem in by_name else stem] = file  # a.png beside a.jpg
+    return Photos(list(by_name), list(by_name.values()))
 
 
-def open_photo(file: str | Path) -> "Image.Image":
+@contextmanager
+def open_photo(file: str | Path) -> Iterator["Image.Image"]:
+    """Lifts Pillow's limit on pixels, which aerial images pass. Whoever decodes must set one."""
     from PIL import Image
 
-    try:
-        return Image.open(file)
-    except Image.DecompressionBombError as error:
-        raise ValueError(f"{file}: {error}") from None
+    with _pixel_limit_lock:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            # Given a path, Pillow maps a raw TIFF into memory, and scrambles one on its side.
+            with open(file, "rb") as opened, closing(Image.open(opened)) as photo:
+                yield photo
+        except Image.UnidentifiedImageError:
+            raise ValueError(f"{file}: cannot identify image file") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
-def upright_size(file: str | Path) -> tuple[int, int]:
-    from PIL import ExifTags
+def orientation(photo: "Image.Image") -> int:
+    if photo.format == "PNG" and "exif" not in photo.info:
+        return 1  # its getexif() would decode all pixels
+    return photo.getexif().get(ORIENTATION, 1)
 
+
+def upright_size(photo: "Image.Image") -> tuple[int, int]:
+    width, height = photo.size
+    if photo.format == "TIFF":  # some versions of Pillow have turned `size` already
+        width, height = photo.getexif()[0x0100], photo.getexif()[0x0101]
+    return (height, width) if orientation(photo) in ON_ITS_SIDE else (width, height)
+
+
+def size_of(file: str | Path) -> tuple[int, int]:
     with open_photo(file) as photo:
-        # A PNG's getexif() would decode all its pixels.
-        exif = {} if photo.format == "PNG" and "exif" not in photo.info else photo.getexif()
-        turned = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (photo.height, photo.width) if turned else photo.size
+        return upright_size(photo)
 
 
 def are_known(sizes: np.ndarray) -> np.ndarray:
     return (sizes.min(1) > 0) & (sizes.max(1) < 2**31)
 
 
-def complete(sizes: np.ndarray, stems: Sequence[str], image_sizes: ImageSizes) -> np.ndarray:
-    """`sizes`, with those that are unknown taken from `image_sizes` where it has them."""
+def complete(sizes: np.ndarray, names: Sequence[str], known: KnownSizes) -> np.ndarray:
+    """`sizes`, with those that are unknown taken from `known` where it has them."""
     sizes, unknown = sizes.copy(), np.flatnonzero(~are_known(sizes)).tolist()
-    if (photos := list_photos(image_sizes)) is not None:
-        for image in progress(unknown, "measuring"):
-            if stems[image] in photos:
-                sizes[image] = upright_size(photos[stems[image]])
-    elif image_sizes is not None:
-        size = np.array([image_sizes], float)
+    if isinstance(known, Photos):
+        files = known.find([names[image] for image in unknown])
+        for image, file in zip(progress(unknown, "measuring"), files, strict=True):
+            if file:
+                sizes[image] = size_of(file)
+    elif known is not None:
+        size = np.array([known], float)
         if size.shape != (1, 2) or not are_known(size):
-            raise ValueError(
-                f"the image size must be a positive width and height, got {image_sizes}"
-            )
+            raise ValueError(f"the image size must be a positive width and height, got {known}")
         sizes[unknown] = size
     return sizes
 
 
-def in_pixels(side: Side, boxes: SomeBoxes, sizes: np.ndarray, stems: Sequence[str]) -> SomeBoxes:
-    """`boxes` are the side's, with `images` that index `sizes` and `stems`."""
+def in_pixels(side: Side, boxes: SomeBoxes, sizes: np.ndarray, names: Sequence[str]) -> SomeBoxes:
+    """`boxes` are the side's, with `images` that index `sizes` and `names`."""
     if not side.relative:
         return boxes
     if not (known := are_known(sizes)[boxes.images]).all():
         row = int(known.argmin())
+        place = side.locate(row) if len(boxes) == len(side.boxes) else side.source.path
         raise ValueError(
-            f"{side.locate(row)}: the coordinates are relative, and the size of the image "
-            f"{stems[boxes.images[row]]!r} is unknown. {ASK_FOR_SIZES}"
+            f"{place}: the coordinates are relative, and the size of the image "
+            f"{names[boxes.images[row]]!r} is unknown. {ASK_FOR_SIZES}"
         )
     return replace(boxes, xywh=boxes.xywh * np.tile(sizes, 2)[boxes.images])
 
 
-def own_pixels(side: Side[SomeBoxes], image_sizes: ImageSizes) -> SomeBoxes:
-    """The boxes in pixels, where there is no other side to know the sizes."""
-    stems = side.images.titles
-    sizes = complete(side.sizes, stems, image_sizes) if side.relative else side.sizes
-    return in_pixels(side, side.boxes, sizes, stems)
+def own_pixels(side: Side[SomeBoxes], boxes: SomeBoxes, known: KnownSizes) -> SomeBoxes:
+    """Some of the side's boxes in pixels, where there is no other side to know the sizes."""
+    names = side.images.titles
+    sizes = complete(side.sizes, names, known) if side.relative else side.sizes
+    return in_pixels(side, boxes, sizes, names)

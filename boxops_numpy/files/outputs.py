@@ -12,7 +12,7 @@ def check_output(output: Path, *inputs: str | Path | None) -> None:
     if not output.exists():
         return
     for path in map(Path, filter(None, inputs)):
-        if path.exists() and (output.samefile(path) or output.resolve().parent.samefile(path)):
+        if path.exists() and (output.samefile(path) or path.resolve() in output.resolve().parents):
             raise ValueError(f"{output}: this is an input. Choose another output.")
     if not output.is_file() and (not output.is_dir() or any(output.iterdir())):
         raise ValueError(f"{output}: exists, and is neither a file nor an empty folder")

@@ -1,77 +1,82 @@
-"""Finds a side's files, reads them in their format, and checks the numbers."""
+"""Reads a side's files in their format, and checks the numbers."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from boxops_numpy.dataset import Id, are_fractions
-from boxops_numpy.files import coco
-from boxops_numpy.files.names import read_names
-from boxops_numpy.files.side import RENUMBER, Catalog, Side, Source, some
+from boxops_numpy.dataset import FORMATS, Id, are_fractions, are_inverted, many_are_inverted
+from boxops_numpy.files import coco, finding, yolo
+from boxops_numpy.files.side import Side, Source, as_name, read_text
+from boxops_numpy.terminal import counted
 
-NAMES_FILE = "classes.txt"
-_LAYOUTS = {".txt": "xyxy", ".csv": "xyxy", ".xml": "voc", ".json": "coco"}
 _LARGEST_FRACTION = 2  # a box may stick out of its image
 _LARGEST_PIXEL = 1e100  # no area overflows
 
 
-def read(source: str | Path | Source, role: str) -> Side:
-    """`role` is "truth" or "detection", as in the names of the command line's options."""
+def read(source: str | Path | Source, role: str, expect_yolo: bool = False) -> Side:
+    """`role` is "truth" or "detection", as in the names of the command line's options.
+
+    With `expect_yolo`, text that holds fractions is YOLO's unless the source says otherwise.
+    """
     source = source if isinstance(source, Source) else Source(source)
-    path, scored = Path(source.path), role == "detection"
-    files, layout = _find(path, source.layout, role)
-    names_file = Path(source.names) if source.names else names_beside(path)
-    names = read_names(names_file) if names_file else {}
-    if layout == "coco":
-        side = coco.read(files[0], scored)
+    if role == "truth" and source.numbering:
+        raise ValueError("`numbering` is for the detections: it renumbers them as the truth")
+    if role == "truth" and yolo.is_yaml(Path(source.path)):
+        side = _read_data_yaml(source)
     else:
-        from boxops_numpy.files import folders  # its XML libraries are slow to import
-
-        side = folders.read(files, layout, scored, list(names.values()))
-    ids = [key - source.first_class if isinstance(key, int) else key for key in side.classes.ids]
-    side = replace(
-        side,
-        classes=replace(side.classes, ids=ids),
-        relative=source.relative or layout == "yolo",
-        is_one_image=layout != "coco" and not path.is_dir(),
-    )
+        side = _read_files(source, role, expect_yolo and not source.relative)
+    side = replace(side, source=source, relative=source.relative or side.layout == "yolo")
     _check_numbers(side, role)
-    return _named(side, names, names_file) if names and not side.classes.names else side
+    return side
 
 
-def names_beside(path: Path) -> Path | None:
-    """The names file among a folder's labels."""
-    entries = path.glob("[cC]*") if path.is_dir() else ()
-    return next((file for file in entries if file.name.lower() == NAMES_FILE), None)
+def _read_data_yaml(source: Source) -> Side:
+    from boxops_numpy.files import rows  # its XML libraries are slow to import
+
+    names_file = Path(source.names or source.path)
+    names, split = yolo.read_names(names_file), yolo.read_split(Path(source.path))
+    vouched: list[Id] = list(names.values())
+    side = rows.read(split.labels, split.names, "yolo", False, vouched, False, split.has_keypoints)
+    return replace(side, names=names, names_file=names_file, photos=split.photos)
 
 
-def _find(path: Path, layout: str | None, role: str) -> tuple[list[Path], str]:
-    if not path.exists():
-        raise ValueError(f"{path}: no such file or folder")
-    if not path.is_dir():
-        if layout := layout or _LAYOUTS.get(path.suffix.lower()):
-            return [path], layout
-        raise ValueError(
-            f"{path}: not a .json, .xml or .txt file. Say what it is: --{role}-layout."
-        )
+def _read_files(source: Source, role: str, expect_yolo: bool) -> Side:
+    path, layout, scored = Path(source.path), source.layout, role == "detection"
+    files, kind, names_files, notes = finding.find(path, layout, role)
+    listed = [Path(source.names)] if source.names else names_files
+    names, *other_names = [*map(yolo.read_names, listed)] or [{}]
+    for file, others in zip(listed[1:], other_names, strict=True):
+        if others != names:
+            raise ValueError(f"{file}: names other classes than {listed[0]}. Pass --{role}-names.")
 
-    found: dict[str, list[Path]] = {}
-    for file in sorted(path.iterdir(), key=lambda file: file.stem):
-        kind = _LAYOUTS.get(file.suffix.lower())
-        if kind and not file.name.startswith(".") and file.name.lower() != NAMES_FILE:
-            found.setdefault(kind, []).append(file)
-    if layout is None and {"xyxy", "voc"} <= found.keys():
-        raise ValueError(f"{path}: has both text and XML files. Choose with --{role}-layout.")
-    layout = layout or next((kind for kind in ("xyxy", "voc", "coco") if kind in found), None)
-    files = found.get(layout if layout in ("voc", "coco") else "xyxy")
-    if not layout or not files:
-        inner = [entry.name for entry in sorted(path.glob("[!.]*")) if entry.is_dir()]
-        advice = f". Name one of its folders: {some(inner)}." if inner else ""
-        raise ValueError(f"{path}: no {layout or '.txt, .xml or .json'} files in it{advice}")
-    if layout == "coco" and len(files) > 1:
-        raise ValueError(f"{path}: has {len(files)} JSON files. Name one of them.")
-    return files, layout
+    if kind == "JSON":
+        if len(files) > 1:
+            coco.refuse_other_formats(files[0])
+            raise ValueError(f"{path}: has {len(files)} JSON files. Name one of them.")
+        side = coco.read(files[0], scored, layout if layout in FORMATS else "xywh")
+    else:
+        from boxops_numpy.files import rows, text  # the XML libraries are slow to import
+
+        if kind == "XML":
+            layout = "voc"
+        elif not layout and scored and all(rows.VOC_RESULTS_PREFIX.match(f.name) for f in files):
+            layout = "voc-results"
+        elif not layout and expect_yolo:
+            first = next(filter(str.strip, map(read_text, files)), "")
+            layout = "yolo" if text.looks_like_yolo(first) else None
+        if layout == "voc-results" and not scored:
+            raise ValueError("voc-results is a layout of detections, not of the truth")
+        depth = len(path.parts) - (not path.is_dir())
+        stems = [as_name("/".join((*file.parts[depth:-1], file.stem))) for file in files]
+        side = rows.read(files, stems, layout, scored, list(names.values()), not path.is_dir())
+    return replace(
+        side,
+        names=names,
+        names_file=listed[0] if listed else None,
+        names_files=names_files,
+        notes=[*notes, *side.notes],
+    )
 
 
 def _check_numbers(side: Side, role: str) -> None:
@@ -97,18 +102,32 @@ def _check_numbers(side: Side, role: str) -> None:
             f"--{role}-layout yolo (class, centre, size, then any score), or --{role}-relative "
             "with the layout that they have.",
         )
-    if side.layout != "coco":  # where the layout is certain, such a box just overlaps nothing
+    if role == "detection" and side.layout == "yolo":
         refuse(
-            xywh[:, 2:] < 0,
-            "the box has a negative width or height. Check the order of its numbers, and "
-            f"--{role}-layout (now {side.layout}).",
+            (side.boxes.scores < 0) | (side.boxes.scores > 1),
+            "the score is outside [0, 1]. Is the last number a track id? Save the confidences "
+            "instead (save_conf=True, without tracking).",
         )
 
 
-def _named(side: Side, names: dict[Id, str], file: Path | None) -> Side:
-    for index, key in enumerate(side.classes.ids):
-        if key not in names:
-            row = int(np.argmax(side.boxes.labels == index))
-            raise ValueError(f"{side.locate(row)}: the class {key!r} is not in {file}. {RENUMBER}")
-    ids = list(dict.fromkeys([*side.classes.ids, *names]))
-    return replace(side, classes=Catalog(ids, [names[key] for key in ids]))
+def inverted_boxes(side: Side, role: str, as_given: bool) -> tuple[str | None, list[str]]:
+    """The error, or else the note, for boxes with a negative width or height.
+
+    A few are a detector's mistakes. Many of them, or one in hand-made text, mean another layout.
+    """
+    inverted = are_inverted(side.boxes.xywh)
+    if not (count := int(np.count_nonzero(inverted))):
+        return None, []
+    place = side.locate(int(inverted.argmax()))
+    is_certain = side.layout == "coco" and side.fmt != "xyxy"
+    if is_certain or as_given or (role == "detection" and not many_are_inverted(side.boxes.xywh)):
+        fate = "false positives" if role == "detection" else "never found"
+        return None, [
+            f"{place}: a box with a negative width or height. Such boxes overlap nothing, and are "
+            f"{fate} ({counted(count, role)})"
+        ]
+    return (
+        f"{place}: the box has a negative width or height ({count:,} of {len(inverted):,} do). "
+        f"Check the order of its numbers, and --{role}-layout (now {side.fmt or side.layout}); "
+        "or pass --as-given, under which such boxes overlap nothing."
+    ), []

@@ -4,23 +4,24 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from boxops_numpy.dataset import Id, SomeBoxes
+from boxops_numpy.readings.choices import NUMBERINGS
 
-LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco")
+LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco", "voc-results")
 MAX_JSON_BYTES = 4 << 30
+MAX_TABLE_BYTES = 1 << 30  # of a .csv or .tsv file
 MAX_FILE_BYTES = 64 << 20  # of every other file
 SWAPPED = "Are the truth and the detections swapped?"
-RENUMBER = (
-    "If the sides number their classes differently, pass --truth-names and --detection-names, "
-    "or --detection-first-class 1 for numbers that start at 1."
-)
+NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
+_FLAGS = {"": 0.0, "false": 0.0, "no": 0.0, "unspecified": 0.0, "true": 1.0, "yes": 1.0}
 _INTEGER = re.compile(r"[+-]?\d{1,100}")
 _DECIMAL = re.compile(r"[+-]?\d+\.\d*([eE][+-]\d\d)?")
 
@@ -30,11 +31,14 @@ class Source:
     """A file or folder, and how to read it.
 
     Attributes:
-        layout: `"xyxy"`, `"xywh"` or `"cxcywh"` for plain text; `"yolo"`, `"voc"` or `"coco"`.
-            By default the extension tells, and text is `"xyxy"`.
+        layout: `"xyxy"`, `"xywh"` or `"cxcywh"` for plain text, or for a JSON `bbox`; `"yolo"`,
+            `"voc"`, `"coco"` or `"voc-results"`. By default the extension or a header tells, and
+            plain text is `"xyxy"`.
         relative: coordinates are fractions of the image's size, as they always are in YOLO text.
         names: a file that names the class numbers: a name a line, or a YOLO `data.yaml`.
         first_class: is subtracted from the class numbers, before they are named or joined.
+        numbering: how the detections' class numbers then become the truth's: `"contiguous"`,
+            `"gapped"`, `"coco80"` or `"coco91"`.
     """
 
     path: str | Path
@@ -42,10 +46,26 @@ class Source:
     relative: bool = False
     names: str | Path | None = None
     first_class: int = 0
+    numbering: str | None = None
 
     def __post_init__(self) -> None:
         if self.layout not in (None, *LAYOUTS):
             raise ValueError(f"layout must be one of {LAYOUTS}, got {self.layout!r}")
+        if self.numbering not in (None, *NUMBERINGS):
+            raise ValueError(f"numbering must be one of {(*NUMBERINGS,)}, got {self.numbering!r}")
+
+
+class Row(NamedTuple):
+    """A box in any format but JSON. Without a label, it only tells of its image."""
+
+    line: int
+    label: str | None
+    box: Sequence[float]
+    extra: float = 0.0  # the score, or whether the truth is difficult
+    image: str | None = None  # if the row names its own
+    crowd: bool = False
+    area: float = 0.0
+    size: tuple[float, float] | None = None  # of the image
 
 
 @dataclass(frozen=True)
@@ -53,9 +73,9 @@ class Catalog:
     """A side's images or classes."""
 
     ids: Sequence[Id]
-    names: Sequence[str] | None  # of an image, its file's stem
+    names: Sequence[str] | None  # of an image, its file's path without the extension
 
-    @property
+    @cached_property
     def titles(self) -> Sequence[str]:
         return self.names or [str(key) for key in self.ids]
 
@@ -69,8 +89,16 @@ class Side(Generic[SomeBoxes]):
     classes: Catalog
     sizes: np.ndarray  # width and height by image; 0 if unknown
     locate: Callable[[int], str]  # a box's file, and its place there
-    relative: bool = False
+    fmt: str | None = None  # how a box's four numbers were read, if the layout leaves that open
+    rows_in_files: Sequence[int] = ()  # how many boxes each file holds
     is_one_image: bool = False  # one image's file was given, not a folder
+    source: Source = field(default=Source(""))
+    relative: bool = False
+    names: dict[Id, str] = field(default_factory=dict)  # of the class numbers, from `names_file`
+    names_file: Path | None = None
+    names_files: Sequence[Path] = ()  # that lie among the files
+    photos: Sequence[Path] = ()  # by image, if a data.yaml lists them
+    notes: list[str] = field(default_factory=list)
 
 
 def as_id(value: int | float | str) -> Id:
@@ -89,9 +117,17 @@ def as_name(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-def some(keys: Sequence[Id]) -> str:
+def as_flag(text: str) -> float:
+    """0 or not, from a number or a word."""
+    text = text.strip().lower()
+    if text not in _FLAGS and not NUMBER.fullmatch(text):
+        raise ValueError(f"expected a flag such as 0 or 1, got {text[:100]!r}")
+    return _FLAGS[text] if text in _FLAGS else float(text)
+
+
+def some(keys: Sequence[Id], quoted: bool = True) -> str:
     """The first few, for a message."""
-    listed = ", ".join(f"{key!r:.60}" for key in keys[:5])
+    listed = ", ".join((repr if quoted else str)(key)[:60] for key in keys[:5])
     return listed + f" and {len(keys) - 5:,} more" * (len(keys) > 5)
 
 
@@ -120,9 +156,18 @@ def read_bytes(file: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     return file.read_bytes()
 
 
+def refuse_wide_text(file: Path, data: bytes) -> None:
+    """No text has a zero byte, but UTF-16 has one in each ASCII character."""
+    if b"\0" in data[:64]:
+        raise ValueError(f"{file}:1: not UTF-8 text, but UTF-16 or binary. Save the file as UTF-8.")
+
+
 def read_text(file: Path) -> str:
+    is_table = file.suffix.lower() in (".csv", ".tsv")
+    data = read_bytes(file, MAX_TABLE_BYTES if is_table else MAX_FILE_BYTES)
+    refuse_wide_text(file, data)
     try:
-        return read_bytes(file).decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{file}:{line}: not UTF-8 text. Save the file as UTF-8.") from None

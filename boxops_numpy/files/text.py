@@ -1,44 +1,90 @@
-"""Plain and YOLO text: a file for each image, a line for each box."""
+"""Plain and YOLO text without a header: a line for each box."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from boxops_numpy.files.side import SWAPPED, read_text
-
-# Line number, label, the box's four numbers, and the score or whether the truth is difficult.
-Row = tuple[int, str, float, float, float, float, float]
+from boxops_numpy.files.image_names import is_image
+from boxops_numpy.files.side import NUMBER, SWAPPED, Row
 
 _COLUMNS = {"xyxy": "x1 y1 x2 y2", "xywh": "x y w h", "cxcywh": "cx cy w h", "yolo": "cx cy w h"}
 _FLAGS = {"difficult": 1.0, "true": 1.0, "false": 0.0}
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _NUMBERED_NAME = re.compile(r"[^\s,;] \d+$")  # "class 1", but not "cat, 1" or "cat 0.9"
+_DIGITS_AROUND_COMMA = re.compile(r"\d,\d")
+_NUMBER_WITH_MARKS = re.compile(r"[+-]?[\d.]*(,\d[\d.]*)?([eE][+-]?\d+)?,?")
+_LARGEST_VERTEX = 1.5  # of a polygon; a keypoint that is visible is marked 2
 
 
-def _lines(file: Path) -> Iterator[tuple[str, str]]:
-    """Each line, beside a copy of the same length in which only white space separates fields."""
-    text = read_text(file)
-    spaced = text.replace(",", " ").replace(";", " ").replace('"', " ")
-    return zip(text.splitlines(True), spaced.splitlines(True), strict=True)
+def spaced(text: str) -> str:
+    """A copy of the same length in which only white space separates fields."""
+    return text.replace(",", " ").replace(";", " ").replace('"', " ")
 
 
-def parse(file: Path, layout: str, scored: bool) -> Iterator[Row]:
-    for number, (line, spaced) in enumerate(_lines(file), 1):
-        if spaced.isspace():
-            continue
+def _lines(text: str) -> Iterator[tuple[int, str, str]]:
+    """The lines that are not blank: each one's number, itself, and its `spaced` copy."""
+    pairs = zip(text.splitlines(True), spaced(text).splitlines(True), strict=True)
+    return ((i, line, copy) for i, (line, copy) in enumerate(pairs, 1) if not copy.isspace())
+
+
+def looks_like_yolo(text: str) -> bool:
+    """Whether the first row has only fractions where a box would be."""
+    fields = next((copy.split()[1:5] for _, _, copy in _lines(text[:4096])), [])
+    return len(fields) == 4 and all(NUMBER.fullmatch(f) and abs(float(f)) <= 1 for f in fields)
+
+
+def parse(
+    file: Path, text: str, layout: str, scored: bool, has_keypoints: bool = False
+) -> Iterator[Row]:
+    for number, line, copy in _lines(text):
         try:
-            yield number, *_row(line, spaced, layout, scored)
+            if "," in line and _has_decimal_commas(line, 4 + scored):
+                raise ValueError
+            if layout == "yolo" and len(fields := copy.split()) > 6 and NUMBER.fullmatch(fields[1]):
+                yield Row(number, fields[0], *_long_row(fields[1:], scored, has_keypoints))
+            else:
+                yield Row(number, *_row(line, copy, layout, scored))
         except ValueError:
-            raise ValueError(
-                f"{file}:{number}: {_complaint(line, spaced, layout, scored)}"
-            ) from None
+            raise ValueError(f"{file}:{number}: {_complaint(line, layout, scored)}") from None
 
 
-def _row(
-    line: str, spaced: str, layout: str, scored: bool
-) -> tuple[str, float, float, float, float, float]:
+def parse_class_results(file: Path, text: str, label: str) -> Iterator[Row]:
+    """VOC's results for one class: `image score x1 y1 x2 y2`."""
+    for number, line, copy in _lines(text):
+        image, *fields = copy.rsplit(None, 5)
+        try:
+            if "," in line and _has_decimal_commas(line, 5):
+                raise ValueError
+            if " " in image.strip() and NUMBER.fullmatch(last := image.split()[-1]) and "." in last:
+                raise ValueError  # a longer row, whose score is not part of the image's name
+            score, a, b, c, d = map(float, fields)
+        except ValueError:
+            expected = "expected `image score x1 y1 x2 y2`, with points for decimals"
+            raise ValueError(f"{file}:{number}: {expected}, got {line.strip()[:100]!r}") from None
+        yield Row(number, label, (a, b, c, d), score, image.strip())
+
+
+def _has_decimal_commas(line: str, numbers: int) -> bool:
+    """Whether the row is complete without its commas as separators, and one is inside a number."""
+    fields = line.replace(";", " ").replace('"', " ").split()[1:][-numbers - 1 :]
+    numeric = [field for field in fields if _NUMBER_WITH_MARKS.fullmatch(field)]
+    return len(numeric) >= numbers and any(map(_DIGITS_AROUND_COMMA.search, numeric))
+
+
+def _long_row(fields: list[str], scored: bool, has_keypoints: bool) -> tuple[list[float], float]:
+    """The box of a YOLO row with keypoints, or the bounds of a polygon; and any score."""
+    numbers = list(map(float, fields))
+    score = numbers.pop() if scored else 0.0
+    if has_keypoints:
+        return numbers[:4], score
+    if len(numbers) % 2 or len(numbers) < 6 or not all(abs(x) <= _LARGEST_VERTEX for x in numbers):
+        raise ValueError
+    x1, y1, x2, y2 = min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
+    return [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1], score
+
+
+def _row(line: str, copy: str, layout: str, scored: bool) -> tuple[str, Sequence[float], float]:
     """Reads from the right, because a label may have spaces."""
-    head, *fields = spaced.rsplit(None, 5)
+    head, *fields = copy.rsplit(None, 5)
     if scored and layout == "yolo":
         a, b, c, d, extra = map(float, fields)
     elif scored:
@@ -46,52 +92,69 @@ def _row(
     elif len(fields) == 5 and layout != "yolo" and (flag := _flag(fields)) is not None:
         extra, (a, b, c, d) = flag, map(float, fields[:4])
     else:
-        head, *fields = spaced.rsplit(None, 4)
+        head, *fields = copy.rsplit(None, 4)
         extra, (a, b, c, d) = 0.0, map(float, fields)
     label = line[len(head) - len(head.lstrip()) : len(head)]
     first, *others = head.split()
-    ends_in_number = others and _NUMBER.fullmatch(others[-1]) and line[len(head)] != '"'
-    if ends_in_number and (_NUMBER.fullmatch(first) or not _NUMBERED_NAME.search(label)):
+    if others and not _is_one_label(label, first, others[-1], line[len(head) :]):
         raise ValueError
-    return label, a, b, c, d, extra
+    return label, (a, b, c, d), extra
+
+
+def _is_one_label(label: str, first: str, last: str, rest: str) -> bool:
+    """Whether several words are a label, and not an image or a number beside one."""
+    if rest[0] == '"':
+        return '"' not in label
+    if any(map(is_image, spaced(label).split())) or (rest[0] in ",;\t" and rest[0] in label):
+        return False
+    if NUMBER.fullmatch(last):
+        return not NUMBER.fullmatch(first) and bool(_NUMBERED_NAME.search(label))
+    return True
 
 
 def _flag(fields: list[str]) -> float | None:
     """Whether the truth is difficult, if the last of five fields says so."""
-    if not _NUMBER.fullmatch(fields[0]):
+    if not NUMBER.fullmatch(fields[0]):
         return None
-    if _NUMBER.fullmatch(fields[-1]):
+    if NUMBER.fullmatch(fields[-1]):
         return float(fields[-1]) if float(fields[-1]) in (0, 1) else None
     return _FLAGS.get(fields[-1].lower())
 
 
-def _complaint(line: str, spaced: str, layout: str, scored: bool) -> str:
+def _complaint(line: str, layout: str, scored: bool) -> str:
     box = _COLUMNS[layout]
     if layout == "yolo":
         expected = f"class {box} score" if scored else f"class {box}"
     else:
         expected = f"label score {box}" if scored else f"label {box} [difficult]"
-    fields = spaced.split()
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields[1:])
+    fields = spaced(line).split()
+    numbers = sum(bool(NUMBER.fullmatch(field)) for field in fields[1:])
     hint = ""
-    if scored and numbers == 4 == len(fields) - 1:
+    if _has_decimal_commas(line, 4 + scored):
+        hint = " Write decimals with a point, not a comma."
+    elif numbers == 0:
+        hint = " A header must name the label and four coordinates, such as xmin,ymin,xmax,ymax."
+    elif any(map(is_image, fields)) or (numbers == 4 + scored and len(fields) > numbers + 1):
+        header = ",".join(["image", "label", *["score"] * scored, *box.split()])
+        hint = f" One file for all images needs a header that names its columns: {header}."
+    elif scored and numbers == 4 == len(fields) - 1:
         hint = f" The row is short of a number, such as the score. {SWAPPED}"
     elif not scored and numbers == 5:
         hint = f" The row has a number too many, such as a score. {SWAPPED}"
-    elif numbers > 5 and re.search(r"\d,\d", line) and re.search(r"\d[\s;]+\d", line):
-        hint = " Write decimals with a point."
-    elif numbers > 6 and layout == "yolo":
-        hint = " Polygons, keypoints and rotated boxes are not read."
+    elif numbers > 5 and layout == "yolo":
+        hint = (
+            " Nor is it a polygon of x y fractions" + " and a score" * scored + ". Track ids are "
+            "not read, and keypoints only through a data.yaml."
+        )
     return f"expected `{expected}`, got {line.strip()[:100]!r}.{hint}"
 
 
-def rewrite(file: Path, layout: str, scores: Sequence[float | None]) -> bytes:
-    """The file with each row's new score, and without the rows whose score is `None`."""
-    rows = (pair for pair in _lines(file) if not pair[1].isspace())
+def rewrite(text: str, layout: str, scores: Sequence[float | None]) -> str:
+    """The text with each row's new score, and without the rows whose score is `None`."""
     lines = []
-    for (line, spaced), score in zip(rows, scores, strict=True):
+    for (_, line, copy), score in zip(_lines(text), scores, strict=True):
         if score is not None:
-            old = list(re.finditer(r"\S+", spaced))[-1 if layout == "yolo" else -5]
+            old = list(re.finditer(r"\S+", copy))[-1 if layout == "yolo" else -5]
             new = old[0] if float(old[0]) == score else repr(score)
             lines.append(line[: old.start()] + new + line[old.end() :])
-    return "".join(lines).encode()
+    return "".join(lines)

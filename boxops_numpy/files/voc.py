@@ -1,17 +1,15 @@
 """Pascal VOC XML: a file for each image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
-from boxops_numpy.files.side import SWAPPED, read_bytes
-from boxops_numpy.files.text import Row
+from boxops_numpy.files.side import SWAPPED, Row, as_flag, read_bytes
 
 MAX_DEPTH = 100
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_BOOLEANS = {"": "0", "false": "0", "true": "1", "unspecified": "0"}
 
 
 def _tree(file: Path) -> tuple[Element, dict[Element, int]]:
@@ -39,6 +37,8 @@ def _tree(file: Path) -> tuple[Element, dict[Element, int]]:
     except (expat.ExpatError, LookupError, ValueError) as error:
         raise ValueError(f"{file}:{parser.CurrentLineNumber}: unreadable XML: {error}") from None
     root = builder.close()
+    if root.tag == "annotations" and any(e.tag in ("meta", "image", "track") for e in root):
+        raise ValueError(f"{file}: CVAT's own XML is not read. Export as COCO, Pascal VOC or YOLO.")
     if root.tag.lower() != "annotation":
         raise ValueError(f"{file}:{lines[root]}: expected VOC's <annotation>, got <{root.tag}>")
     return root, lines
@@ -68,35 +68,42 @@ def _size(root: Element) -> tuple[float, float]:
         return 0, 0
 
 
-def parse(file: Path, scored: bool) -> tuple[list[Row], tuple[float, float]]:
-    """The rows, and the image's width and height."""
+def parse(file: Path, scored: bool) -> Iterator[Row]:
+    """A row with the image's size, then the objects, at any depth."""
     root, lines = _tree(file)
-    rows = []
-    for item in root.findall("object"):
+    yield Row(lines[root], None, (), size=_size(root))
+    items = list(root.iter("object"))
+    inside = {element for item in items for element in item.iter("bndbox")}
+    for element in lines:
+        if element.tag.lower().endswith("bndbox") and element not in inside:
+            raise ValueError(f"{file}:{lines[element]}: <{element.tag}> is no <object>'s <bndbox>")
+    for item in items:
         try:
             label, boxes = item.findtext("name", "").strip(), item.findall("bndbox")
+            if not boxes and item.find("polygon") is not None:
+                raise ValueError("LabelMe's polygons are not read. Export as COCO or Pascal VOC.")
             if not label or len(boxes) != 1:
                 raise ValueError("an object must have a <name> and one <bndbox>")
             x1, y1, x2, y2 = (_number(tag, boxes[0].findtext(tag)) for tag in _CORNERS)
             if scored:
                 extra = _number("score", _score(item).text or "")
             else:
-                flag = item.findtext("difficult", "").strip().lower()
-                extra = _number("difficult", _BOOLEANS.get(flag, flag))
+                extra = as_flag(item.findtext("difficult", ""))
         except ValueError as error:
             raise ValueError(f"{file}:{lines[item]}: {error}") from None
-        rows.append((lines[item], label, x1, y1, x2, y2, extra))
-    return rows, _size(root)
+        yield Row(lines[item], label, (x1, y1, x2, y2), extra)
 
 
 def rewrite(file: Path, scores: Sequence[float | None]) -> bytes:
     """The file with each object's new score, and without those whose score is `None`."""
     root, _ = _tree(file)
     dropped = set()
-    for item, score in zip(root.findall("object"), scores, strict=True):
+    for item, score in zip(root.iter("object"), scores, strict=True):
         if score is None:
             dropped.add(item)
         elif _number("score", _score(item).text) != score:
             _score(item).text = repr(score)
-    root[:] = [child for child in root if child not in dropped]
+    for parent in reversed(list(root.iter())):  # an object inside a dropped one moves up
+        children = ([c] if c not in dropped else c.findall("object") for c in parent)
+        parent[:] = [child for group in children for child in group]
     return ElementTree.tostring(root, "utf-8")

@@ -12,6 +12,7 @@ from boxops_numpy.files.outputs import staged
 from boxops_numpy.plots.style import BLUE, GREEN, GREY, RED, as_typed, new_axes, shortened
 from boxops_numpy.terminal import counted
 
+_MARK = "boxops"
 _NAMED_CURVES, _BARS, _MATRIX_CLASSES = 10, 100, 30
 
 
@@ -29,7 +30,14 @@ class ClassResult(NamedTuple):
 
 def save(figure: Figure, file: Path) -> None:
     with staged(file) as draft:
-        figure.savefig(draft, format=file.suffix[1:] or "png")
+        kind = file.suffix[1:].lower() or "png"
+        figure.savefig(draft, format=kind, metadata={"Software": _MARK} if kind == "png" else None)
+
+
+def is_ours(file: Path) -> bool:
+    """Whether `save` wrote this PNG file, which then is no photo."""
+    with file.open("rb") as opened:
+        return f"tEXtSoftware\0{_MARK}".encode() in opened.read(256)
 
 
 def _remark(shown: int, count: int) -> str:

@@ -12,12 +12,13 @@ from boxops_numpy.terminal import printable
 # Distinct under the common kinds of colour blindness.
 BLUE, GREEN, RED, GREY = "#0072b2", "#009e73", "#d55e00", "#888888"
 
+DPI = 120
 _LONGEST_LABEL = 32
 _FALLBACK_FONTS = ("Noto Sans", "Droid Sans", "WenQuanYi", "Arial Unicode")
 
 
 def new_axes(width: float, height: float) -> tuple[Figure, Axes]:
-    figure = Figure((width, height), dpi=120, layout="constrained")
+    figure = Figure((width, height), dpi=DPI, layout="constrained")
     return figure, figure.add_subplot()
 
 

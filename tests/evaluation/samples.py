@@ -88,6 +88,11 @@ def write(path, contents):
     return path
 
 
+def outcome(report, name):
+    """A class's AP, true positives, false positives and misses."""
+    return tuple(report.per_class[name][key] for key in ("AP", "tp", "fp", "fn"))
+
+
 def voc_xml(*objects):
     """Each object is (name, x1, y1, x2, y2, further elements)."""
     body = "".join(
@@ -111,6 +116,14 @@ def export(path, layout, truth, boxes):
             ],
         }
         return write(path.with_suffix(".json"), document)
+
+    if layout == "voc-results":
+        files = {f"comp4_det_test_{name}.txt": "" for name in NAMES}
+        for box in boxes:
+            x, y, w, h = box["bbox"]
+            line = f"photo{box['image_id']:04} {box['score']} {x} {y} {x + w} {y + h}\n"
+            files[f"comp4_det_test_{NAMES[box['category_id'] - 1]}.txt"] += line
+        return write(path, files)
 
     def row(box):
         x, y, w, h = box["bbox"]

@@ -110,11 +110,10 @@ def test_other_types_give_the_same_result(changes):
     assert result_after(**changes) == result_after()
 
 
-def test_boxes_in_another_format_get_notes():
+def test_boxes_in_another_unit_or_format():
     assert "fractions" in result_after(boxes=lambda x: x / 1000)["notes"][0]
-    assert (
-        "Are they xyxy?" in result_after(boxes=lambda x: box_convert(x, "xyxy", "xywh"))["notes"][0]
-    )
+    with pytest.raises(ValueError, match="the truths' boxes are a corner and a size"):
+        result_after(boxes=lambda x: box_convert(x, "xyxy", "xywh"))
 
 
 def test_labels_are_any_integers():

@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from boxops.evaluation import Source, evaluate
 from boxops_numpy.files import coco, side
-from tests.evaluation.samples import HEIGHT, WIDTH, export, random_coco, voc_xml, write
+from tests.evaluation.samples import HEIGHT, WIDTH, export, outcome, random_coco, voc_xml, write
 
 BOM = "\ufeff"
 TRUTH = {"a.txt": "traffic light 10 10 50 50\ncat 60 60 90 90\n"}
@@ -39,9 +39,11 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.parametrize("protocol", ["coco", "voc"])
-@pytest.mark.parametrize("truth_layout", side.LAYOUTS)
+@pytest.mark.parametrize("truth_layout", sorted({*side.LAYOUTS} - {"voc-results"}))
 def test_any_two_formats_give_the_same_result(truth_layout, protocol, tmp_path):
     truth, results = random_coco(7, crowds=False)
+    distinct = {(b["image_id"], b["category_id"], *b["bbox"]): b for b in truth["annotations"]}
+    truth["annotations"] = list(distinct.values())  # YOLO's rules count a repeated row once
     for box in truth["annotations"][::5]:
         box["difficult"] = int(truth_layout != "yolo")
     clean = evaluate(
@@ -115,7 +117,7 @@ def test_json_as_people_write_it(run, truth, found):
 
 def test_no_results_miss_everything(run):
     report = run(DATASET, [])
-    assert report.per_class == {"cat": {"AP": 0, "tp": 0, "fp": 0, "fn": 1}}
+    assert outcome(report, "cat") == (0, 0, 0, 1)
     assert report.notes == ["there are no detections"]
     assert run(DATASET, [RESULT], min_score=25).notes == ["no detection has a score of 25 or more"]
 
@@ -136,19 +138,10 @@ def test_odd_but_certain_input_gets_notes(run):
     assert "the truth lacks: 0" in lacking and "$[2]: a box with a negative width" in negative
 
 
-@pytest.mark.parametrize(
-    ("found", "note"),
-    [
-        ({"a.txt": "cat 1 10 10 50 50\ntraffic light 1 60 60 90 90"}, "2 of the 2 detections"),
-        ({"a.txt": "cat 1 60 10 90 40"}, "no detection lies on a truth"),
-        (({"a.txt": "cat 1 60 60 90 90"}, {"layout": "xywh"}), "a.txt:1: the box lies far outside"),
-    ],
-)
-def test_signs_of_a_misreading_get_notes(run, found, note):
-    xml = voc_xml(("traffic light", 10, 10, 50, 50, ""), ("cat", 60, 60, 90, 90, ""))
-    truth = {"a.xml": xml.replace(f"<width>{WIDTH}", "<width>100")}
-    assert note in run(truth, found).notes[0]
-    assert not run(truth, FOUND).notes
+@pytest.mark.parametrize("protocol", ["coco", "voc"])
+def test_a_few_inverted_detections_are_false_positives(run, protocol):
+    report = run(TRUTH, {"a.txt": FOUND["a.txt"] + "cat 0.99 60 90 90 60"}, protocol)
+    assert report.per_class["cat"]["fp"] == 1 and "a.txt:3" in report.notes[0]
 
 
 def test_two_single_files_are_one_image(tmp_path):
@@ -169,7 +162,7 @@ def test_ultralytics_results(run):
     frames = [{"id": i + 1, "file_name": f"{i}.jpg"} for i in range(2)]
     assert run(DATASET | {"images": frames, "annotations": [BOX | {"image_id": 2}]}, found).mAP == 1
     labels = {"1.txt": "0 .3 .3 .4 .4"}, YOLO
-    with pytest.raises(ValueError, match="--detection-first-class 1"):
+    with pytest.raises(ValueError, match="--detection-first-class"):
         run(labels, found, image_sizes=(100, 100))
     assert run(labels, (found, {"first_class": 1}), image_sizes=(100, 100)).mAP == 1
 
@@ -201,7 +194,7 @@ def test_yolo_backgrounds_sizes_and_names(run, tmp_path):
     truth = {"a.txt": "0 0.5 0.5 0.5 0.2"}, YOLO | {"names": names}
     found = {"a.txt": "0 0.5 0.5 0.5 0.2 0.9", "b.txt": "0 0.5 0.5 0.5 0.2 0.1"}, YOLO
     report = run(truth, found)
-    assert report.per_class["no"] == {"AP": 1, "tp": 1, "fp": 1, "fn": 0}
+    assert outcome(report, "no") == (1, 1, 1, 0)
     assert report.stats["APs"] is None and "sizes" in report.notes[0]
 
     exif = Image.Exif()
@@ -241,8 +234,7 @@ def test_yolo_backgrounds_sizes_and_names(run, tmp_path):
         ({"a.txt": "cat 1 2 3 4\ncat 1 2 3 4 5"}, FOUND, "a.txt:2: this is either the class"),
         ({"a.txt": "cat, 1, 2, 3, 4, 5"}, FOUND, "a number too many"),
         (({"a.txt": "0 .5 .5 .1 .1"}, YOLO), ({"b.txt": "0 .5 .5 .1 .1 1"}, YOLO), "no image 'b'"),
-        (({"a.txt": "0 .1 .1 .5 .1 .5 .5 .1 .5"}, YOLO), FOUND, "Polygons"),
-        ({"train": {}, "val": TRUTH}, FOUND, "Name one of its folders: 'train', 'val'"),
+        (({"a.txt": "0 .5 .5 .2 .2 .5 .5 2 .4 .4 2"}, YOLO), FOUND, "keypoints"),
         (FOUND, TRUTH, "swapped?"),
         ([RESULT], DATASET, "swapped?"),
         (DATASET | {"annotations": [RESULT]}, DATASET, "swapped?"),
@@ -252,7 +244,7 @@ def test_yolo_backgrounds_sizes_and_names(run, tmp_path):
         ({"a.xml": "<annotations/>"}, FOUND, "expected VOC's <annotation>"),
         ({"a.xml": "<a>" * 101}, FOUND, "limit of 100 levels"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY b "c">]><a/>'}, FOUND, "entity declarations"),
-        (DATASET, '[\n{"score": NaN}]', "found.json:2: JSON is malformed"),
+        (DATASET, '[\n{"score": nan}]', "found.json:2: JSON is malformed"),
         (DATASET, [RESULT, RESULT | {"score": "nan"}], "$[1]: the score is not finite"),
         (DATASET, [RESULT, RESULT | {"image_id": 2}], "$[1]: the truth has no image 2"),
         (DATASET, '[{"x":' + "[" * 100_000, "nested deeper than the limit"),

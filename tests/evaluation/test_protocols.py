@@ -7,7 +7,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from boxops.evaluation import Evaluator, evaluate
-from tests.evaluation.samples import NAMES, as_tensors, random_coco, write
+from tests.evaluation.samples import NAMES, as_tensors, outcome, random_coco, write
 
 
 def pycocotools(truth, results, **parameters):
@@ -86,6 +86,44 @@ def test_a_raised_cap_keeps_a_perfect_score():
     assert report.stats["APl"] is None
 
 
+def test_the_default_cap_gives_way_to_a_crowded_image():
+    boxes = [[20 * i, 0, 20 * i + 9, 9] for i in range(300)]
+    sides = [(box, 0, ()) for box in boxes], [(box, 0, 0.5) for box in boxes]
+    report = report_on(*sides)
+    assert (report.mAP, report.stats["ARall"], report.max_detections) == (1, 1, None)
+    assert "no cap" in str(report).splitlines()[0]
+    assert report_on(*sides, max_detections=100).mAP == pytest.approx(34 / 101)
+    spread = [[(box, i % 3, rest) for i, (box, _, rest) in enumerate(side)] for side in sides]
+    assert "at most 100" in str(report_on(*spread)).splitlines()[0]
+
+
+@pytest.mark.parametrize("found", range(1, 11))
+def test_a_recall_reaches_the_voc07_point_that_it_equals(found):
+    boxes = [[20 * i, 0, 20 * i + 9, 9] for i in range(10)]
+    report = report_on([(b, 0, ()) for b in boxes], [(b, 0, 1) for b in boxes[:found]], "voc07")
+    assert report.mAP == pytest.approx((found + 1) / 11)
+
+
+@pytest.mark.parametrize("protocol", ["voc", "voc07"])
+@pytest.mark.parametrize("box", [[0.1, 0.1, 0.3, 0.3], [-122.4, 37.7, -122.39, 37.71]])
+def test_voc_s_pixel_is_refused_in_other_units(protocol, box):
+    with pytest.raises(ValueError, match="fractions or degrees"):
+        report_on([(box, 0, ())], [(box, 0, 1)], protocol)
+    assert report_on([(box, 0, ())], [(box, 0, 1)]).mAP == 1
+
+
+@pytest.mark.parametrize(("side", "area"), [(200, -1), (200, 0), (200, 1e12), (1e6, float("nan"))])
+def test_every_truth_counts_whatever_its_area(side, area):
+    evaluator, boxes = Evaluator(), {"boxes": [[0, 0, side, side]], "labels": [0]}
+    evaluator.update([boxes | {"scores": [1]}], [boxes | {"area": [area]}])
+    assert [evaluator.compute().stats[key] for key in ("AP", "APs", "APl")] == [1, None, 1]
+
+
+def test_the_printed_score_keeps_the_same_detections():
+    report = report_on([([0, 0, 9, 9], 0, ())], [([0, 0, 9, 9], 0, 0.12345678)])
+    assert "score >= 0.12345678:" in str(report)
+
+
 def test_areas_come_from_width_and_height():
     truths, found = [([253.7, 234.6, 34, 22], 0, ())], [([253.7, 234.6, 34, 11], 0, 1)]
     assert report_on(truths, found, fmt="xywh").stats["AP50"] == 1
@@ -96,7 +134,7 @@ def test_voc_counts_pixels_and_never_falls_back_to_a_second_truth():
     assert report_on(*pair, "voc").mAP == 1 and report_on(*pair).mAP == 0
     truths = [([0, 0, 20, 20], 0, ()), ([0, 0, 20, 22], 0, ())]
     twice = [([0, 0, 20, 20], 0, 0.9), ([0, 0, 20, 20], 0, 0.8)]
-    assert report_on(truths, twice, "voc").per_class["0"] == {"AP": 0.5, "tp": 1, "fp": 1, "fn": 1}
+    assert outcome(report_on(truths, twice, "voc"), "0") == (0.5, 1, 1, 1)
     assert report_on(truths, twice, "voc07").mAP == pytest.approx(6 / 11)
     assert report_on(truths, twice).stats["AP50"] == 1
 
@@ -104,7 +142,7 @@ def test_voc_counts_pixels_and_never_falls_back_to_a_second_truth():
 def test_difficult_truths_count_under_coco_alone():
     truths = [([0, 0, 9, 9], 0, ["difficult"]), ([50, 50, 59, 59], 0, ())]
     found = [([0, 0, 9, 9], 0, 0.9), ([0, 0, 9, 9], 0, 0.8), ([50, 50, 59, 59], 0, 0.7)]
-    assert report_on(truths, found, "voc").per_class["0"] == {"AP": 1, "tp": 1, "fp": 0, "fn": 0}
+    assert outcome(report_on(truths, found, "voc"), "0") == (1, 1, 0, 0)
     assert [report_on(truths, found).per_class["0"][key] for key in ("tp", "fp")] == [2, 1]
 
 

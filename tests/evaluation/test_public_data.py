@@ -119,5 +119,9 @@ def test_person7(data, suffix, layout):
     ]
     for protocol, by_iou in expected["published_by_iou"].items():
         for iou, value in by_iou.items():
+            if (protocol, iou) == ("voc07", "0.1"):
+                # The recall ends at 9/15, with a precision of 9/23. The published tool's point
+                # 0.6 is 0.6000000000000001, which that misses.
+                value += 9 / 23 / 11
             report = evaluate(*sides, protocol, iou_thresholds=float(iou), image_sizes=(200, 200))
             assert report.mAP == pytest.approx(value, abs=1e-9)

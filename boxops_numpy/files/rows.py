@@ -1,0 +1,171 @@
+"""Gathers the formats that are read row by row, which are all but JSON, into one side."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxops_numpy.dataset import FORMATS, Id, ScoredBoxes, Truths, to_xywh
+from boxops_numpy.files import tables, text, voc
+from boxops_numpy.files.image_names import from_file_names
+from boxops_numpy.files.side import Catalog, Numbering, Row, Side, as_id, as_name, read_text
+from boxops_numpy.terminal import counted, progress
+
+VOC_RESULTS_PREFIX = re.compile(r"comp\d+_(.*_)?det_(train|val|trainval|test)[^_]*_")
+_FORMAT_OF_LAYOUT = {"voc": "xyxy", "voc-results": "xyxy", "yolo": "cxcywh"}
+
+
+class _Table:
+    """The rows of many files, as columns."""
+
+    def __init__(self) -> None:
+        self.images: dict[str, int] = {}
+        self.sizes: dict[int, tuple[float, float]] = {}
+        self.classes = Numbering()
+        self.labels = [np.empty(0, np.int32)]
+        self.numbers = array("d")  # for each box: line, image, the box, extra, crowd, area
+        self.formats: list[str] = []  # for each file
+        self.names_images = False  # whether any row names its own image
+
+    def add(self, rows: Iterable[Row], file_image: str | None, fmt: str) -> None:
+        labels, images, extend = [], self.images, self.numbers.extend
+        own = -1 if file_image is None else images.setdefault(file_image, len(images))
+        for line, label, box, extra, name, crowd, area, size in rows:
+            image = own if name is None else images.setdefault(name, len(images))
+            if size:
+                self.sizes[image] = size
+            if label is not None:
+                labels.append(label)
+                extend((line, image, *box, extra, crowd, area))
+        self.labels.append(self.classes.collect(labels))
+        self.formats.append(fmt)
+        self.names_images |= file_image is None
+
+
+def read(
+    files: Sequence[Path | None],
+    image_names: Sequence[str],
+    layout: str | None,
+    scored: bool,
+    vouched: Sequence[Id],
+    is_alone: bool = False,
+    has_keypoints: bool = False,
+) -> Side:
+    """A file is for the image of its name, unless its rows name their own.
+
+    `layout` is `None` for text whose layout was not given. `vouched` are a names file's labels.
+    `is_alone` tells that one file was given, and not a folder.
+    """
+    table, repeats, guessed_labels = _Table(), 0, False
+    fmt = _FORMAT_OF_LAYOUT.get(layout or "", layout or "xyxy")
+    for file, name in zip(progress(files, "reading"), image_names, strict=True):
+        if name in table.images and not table.names_images:
+            raise ValueError(f"{file}: more than one file is for the image {name!r}")
+        if file is None:
+            table.add((), name, fmt)
+        elif layout == "voc":
+            table.add(voc.parse(file, scored), name, fmt)
+        elif header := tables.find_header(contents := read_text(file)):
+            rows = tables.parse(file, contents, header, scored)
+            own = None if tables.names_images(file, contents, header, is_alone) else name
+            table.add(rows, own, fmt if layout else header.fmt)
+        elif layout == "voc-results":
+            label = VOC_RESULTS_PREFIX.sub("", file.stem, count=1)
+            table.add(text.parse_class_results(file, contents, label), None, fmt)
+        elif layout == "yolo" and not scored:
+            listed = list(text.parse(file, contents, layout, scored, has_keypoints))
+            distinct = list(_without_repeats(listed, contents))
+            repeats += len(listed) - len(distinct)
+            table.add(distinct, name, fmt)
+        else:
+            table.add(text.parse(file, contents, layout or fmt, scored), name, fmt)
+            guessed_labels = True
+
+    side = _side(table, files, layout or table.formats[0], scored, vouched)
+    side = replace(side, is_one_image=is_alone and not table.names_images)
+    if guessed_labels:
+        _check_labels(side, vouched)
+    if repeats:
+        side.notes.append(f"identical label rows count once: {counted(repeats, 'repeat')} left out")
+    return side
+
+
+def _without_repeats(rows: list[Row], contents: str) -> Iterator[Row]:
+    """Two polygons may share their bounds, so it is the lines that are compared."""
+    if len({tuple(row.box) for row in rows}) == len(rows):
+        yield from rows
+        return
+    lines, seen = contents.splitlines(), set()
+    for row in rows:
+        fields = text.spaced(lines[row.line - 1]).split()
+        key = tuple(float(field) if text.NUMBER.fullmatch(field) else field for field in fields)
+        if key not in seen:
+            seen.add(key)
+            yield row
+
+
+def _side(
+    table: _Table, files: Sequence[Path | None], layout: str, scored: bool, vouched: Sequence[Id]
+) -> Side:
+    columns = np.frombuffer(table.numbers).reshape(-1, 9)
+    lines, images = columns[:, 0].astype(int), columns[:, 1].astype(np.int32)
+    xywh, extra = columns[:, 2:6].copy(), columns[:, 6].copy()
+    counts = list(map(len, table.labels[1:]))
+    with np.errstate(all="ignore"):  # what is not finite is reported later, with its line
+        for fmt in set(table.formats):
+            rows = np.repeat([own == fmt for own in table.formats], counts)
+            xywh[rows] = to_xywh(xywh[rows], fmt)
+    common = images, table.classes.resolve(np.concatenate(table.labels)), xywh
+    boxes = (
+        ScoredBoxes(*common, extra)
+        if scored
+        else Truths(*common, columns[:, 8].copy(), columns[:, 7] != 0, extra != 0)
+    )
+    ends = np.cumsum(counts)
+
+    def locate(row: int) -> str:
+        return f"{files[int(np.searchsorted(ends, row, 'right'))]}:{lines[row]}"
+
+    names = list(table.images)
+    if table.names_images:
+        if (cleaned := from_file_names(names)) is None:
+            name = Counter(map(as_name, names)).most_common(1)[0][0]
+            raise ValueError(f"{files[0]}: the image {name!r} is spelled in two ways")
+        names = cleaned
+    sizes = np.zeros((len(names), 2))
+    sizes[list(table.sizes)] = np.reshape(list(table.sizes.values()), (-1, 2))
+    titles = [str(key) for key in table.classes.ids]
+    named = any(isinstance(key, str) for key in table.classes.ids)
+    if layout == "voc":  # <name>7</name> is a name, unless a names file has no such class
+        named |= not vouched or set(titles) <= set(vouched)
+    ids = [as_id(name) for name in names]
+    # A column of bare numbers holds ids, which a COCO truth may give other names.
+    are_ids = table.names_images and all(key.isdigit() for key in table.images)
+    return Side(
+        layout,
+        [file for file in files if file],
+        boxes,
+        Catalog(ids, None if are_ids and len(set(ids)) == len(ids) else names),
+        Catalog(list(table.classes.ids), titles if named else None),
+        sizes,
+        locate,
+        fmt=layout if layout in FORMATS and len(set(table.formats)) == 1 else None,
+        rows_in_files=counts,
+    )
+
+
+def _check_labels(side: Side, vouched: Sequence[Id]) -> None:
+    """In plain text a label may have spaces, so a number too many ends up in it."""
+    labels = set(side.classes.ids)
+    for index, label in enumerate(side.classes.ids):
+        shorter, _, last = str(label).rpartition(" ")
+        if last.isdigit() and shorter in labels and label not in vouched:
+            raise ValueError(
+                f"{side.locate(int(np.argmax(side.boxes.labels == index)))}: this is either the "
+                f"class {label!r}, or {shorter!r} with a number too many. If it is a class, list "
+                "it in a names file."
+            )

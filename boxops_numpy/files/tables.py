@@ -1,0 +1,208 @@
+"""Text whose header names its columns: CSV or TSV, for one image or for all."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from boxops_numpy.files.image_names import is_image
+from boxops_numpy.files.side import NUMBER, SWAPPED, Row, as_flag
+
+# Each column's spellings, in lower case and without separators; the surest first.
+_SPELLINGS = {
+    "image": "filename imagename imagefile imagefilename imagepath filepath imgname imgpath image "
+    "img file path imageid imgid frame frameid",
+    "label": "classname categoryname labelname label class category name labels cls classlabel "
+    "classid categoryid labelid",
+    "video": "video videoname videoid sequence seq",
+    "score": "score confidence conf scores confidencescore probability prob",
+    "difficult": "difficult",
+    "crowd": "iscrowd crowd isgroupof",
+    "area": "area",
+    "x1": "xmin minx x0 x1 left xtl xleft x",
+    "y1": "ymin miny y0 y1 top ytl ytop y",
+    "x2": "xmax maxx x2 right xbr xright x1",
+    "y2": "ymax maxy y2 bottom ybr ybottom y1",
+    "cx": "cx xc xcenter xcentre centerx centrex",
+    "cy": "cy yc ycenter ycentre centery centrey",
+    "w": "w width",
+    "h": "h height",
+    "image width": "imagewidth imgwidth imgw imagew width",
+    "image height": "imageheight imgheight imgh imageh height",
+}
+_BOXES = {
+    "xyxy": ("x1", "y1", "x2", "y2"),
+    "cxcywh": ("cx", "cy", "w", "h"),
+    "xywh": ("x1", "y1", "w", "h"),
+}
+_COORDINATES = {key for keys in _BOXES.values() for key in keys}
+_TITLE_LINES = 10  # may stand above the header
+_UNIT_OR_MARK = re.compile(r"\([^()]*\)|[\W_]")
+_FIELDS = re.compile(r'[^\s,;|"]+')
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])(0,\d|\d+,(\d\d?|\d{4,})(?![\d,]))")  # unlike 1,234
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    columns: dict[str, int]
+    titles: list[str]  # of all columns, as in `_SPELLINGS`
+    fmt: str
+
+
+def _lines(text: str) -> Iterator[str]:
+    return io.StringIO(text, newline="")
+
+
+def _reader(lines: Iterator[str], delimiter: str) -> Any:
+    if delimiter == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+
+
+def find_header(text: str) -> Header | None:
+    """The header, if one that names four coordinates comes before the first row of numbers."""
+    for number, line in enumerate(islice(_lines(text[: 1 << 16]), _TITLE_LINES), 1):
+        if sum(bool(NUMBER.fullmatch(field)) for field in _FIELDS.findall(line)) >= 4:
+            return None
+        for delimiter in "\t;,| ":
+            fields: list[str] = next(_reader(iter([line.removeprefix("#")]), delimiter), [])
+            titles = [_UNIT_OR_MARK.sub("", field).casefold() for field in fields]
+            if found := _columns(titles):
+                return Header(number, delimiter, found[0], titles, found[1])
+    return None
+
+
+def _columns(titles: list[str]) -> tuple[dict[str, int], str] | None:
+    columns: dict[str, int] = {}
+    for key, spellings in _SPELLINGS.items():
+        if key in ("w", "h") and "x2" in columns:
+            continue  # beside corners, a width is the image's
+        prefixes = ("bbox", "box", "") if key in _COORDINATES else ("",)
+        for title in (prefix + spelling for prefix in prefixes for spelling in spellings.split()):
+            if title in titles and titles.index(title) not in columns.values():
+                columns[key] = titles.index(title)
+                break
+    if "name" in titles and titles.index("name") not in columns.values():
+        columns["name"] = titles.index("name")  # of the class, or of the image
+    fmt = next((fmt for fmt, keys in _BOXES.items() if columns.keys() >= set(keys)), None)
+    return (columns, fmt) if fmt else None
+
+
+def _records(file: Path, text: str, header: Header) -> Iterator[tuple[int, int, list[str]]]:
+    """The first and last line of each record that is not blank, and its fields."""
+    reader = _reader(islice(_lines(text), header.line, None), header.delimiter)
+    last = header.line
+    try:
+        for fields in reader:
+            first, last = last + 1, header.line + reader.line_num
+            if "".join(fields).strip():
+                yield first, last, fields
+    except csv.Error as error:
+        raise ValueError(f"{file}:{last + 1}: {error}") from None
+
+
+def _box_fields(fields: list[str], header: Header) -> list[str]:
+    return [fields[header.columns[key]] for key in _BOXES[header.fmt]]
+
+
+def _settled(file: Path, text: str, header: Header) -> dict[str, int]:
+    """The columns, where the first row has settled what their titles leave open."""
+    columns = dict(header.columns)
+    first = next((fields for _, _, fields in _records(file, text, header)), [])
+    first = [field.strip() for field in first] + [""] * len(header.titles)
+    if "name" in columns:
+        if is_image(first[columns["name"]]) or not NUMBER.fullmatch(first[columns["label"]]):
+            columns.setdefault("image", columns["name"])
+        else:
+            columns["label"] = columns["name"]
+    if "image" not in columns and any(map(is_image, first)):
+        columns["image"] = list(map(is_image, first)).index(True)
+    return columns
+
+
+def names_images(file: Path, text: str, header: Header, is_alone: bool) -> bool:
+    """Whether the rows name their images. A file that `is_alone` may well hold all of them."""
+    if "image" in (columns := _settled(file, text, header)):
+        return True
+    known = {spelling for spellings in _SPELLINGS.values() for spelling in spellings.split()}
+    for i, title in enumerate(header.titles):
+        if is_alone and title and title not in known and i not in columns.values():
+            raise ValueError(
+                f"{file}:{header.line}: no column is known to name the image. If {title!r} does, "
+                "call it `image`. If the file is for one image, put it in a folder."
+            )
+    return False
+
+
+def parse(file: Path, text: str, header: Header, scored: bool) -> Iterator[Row]:
+    columns = _settled(file, text, header)
+    for key, hint in (("label", ""), ("score", f" {SWAPPED}"))[: 1 + scored]:
+        if key not in columns:
+            names = ", ".join(_SPELLINGS[key].split()[:6])
+            raise ValueError(f"{file}:{header.line}: the header has no {key} ({names}).{hint}")
+    needed = max(columns[key] for key in ("label", *_BOXES[header.fmt], *["score"] * scored))
+    count = len(header.titles)
+    commas = _has_decimal_commas(text, header)
+
+    def number(field: str) -> float:
+        try:
+            return float(field.replace(",", ".") if commas else field)
+        except ValueError:
+            hint = " Write decimals with a point, and no other mark." * ("," in field)
+            raise ValueError(f"expected a number, got {field[:100]!r}.{hint}") from None
+
+    def optional(key: str) -> str:
+        return fields[columns[key]].strip() if columns.get(key, len(fields)) < len(fields) else ""
+
+    for line, _, fields in _records(file, text, header):
+        try:
+            if len(fields) <= needed or "".join(fields[count:]).strip():
+                raise ValueError(f"the header has {count} columns, the row {len(fields)}")
+            image, label, box = optional("image"), optional("label"), _box_fields(fields, header)
+            if not image and "image" in columns:
+                raise ValueError("the row has no image")
+            if image and (video := optional("video")):
+                image = f"{video}/{image}"
+            if not "".join(box).strip() and not label:  # an image with nothing on it
+                yield Row(line, None, (), image=image or None)
+                continue
+            if not label:
+                raise ValueError("the row has no label")
+            size = optional("image width"), optional("image height")
+            yield Row(
+                line,
+                label,
+                list(map(number, box)),
+                number(optional("score")) if scored else as_flag(optional("difficult")),
+                image or None,
+                not scored and bool(as_flag(optional("crowd"))),
+                0.0 if scored else number(optional("area") or "0"),
+                (number(size[0]), number(size[1])) if all(size) else None,
+            )
+        except ValueError as error:
+            raise ValueError(f"{file}:{line}: {error}") from None
+
+
+def _has_decimal_commas(text: str, header: Header) -> bool:
+    return header.delimiter != "," and bool(_DECIMAL_COMMA.search(text))
+
+
+def rewrite(file: Path, text: str, header: Header, scores: Sequence[float | None]) -> str:
+    """The table with each box's new score, and without the boxes whose score is `None`."""
+    lines, column = list(_lines(text)), header.columns["score"]
+    boxes = (r for r in _records(file, text, header) if "".join(_box_fields(r[2], header)).strip())
+    mark = "," if _has_decimal_commas(text, header) else "."
+    for (first, last, fields), score in zip(boxes, scores, strict=True):
+        if score is not None and float(fields[column].replace(",", ".")) == score:
+            continue
+        record = io.StringIO()
+        if score is not None:
+            fields[column] = repr(score).replace(".", mark)
+            ending = "\r\n" if lines[last - 1].endswith("\r\n") else "\n"
+            csv.writer(record, delimiter=header.delimiter, lineterminator=ending).writerow(fields)
+        lines[first - 1 : last] = [record.getvalue(), *[""] * (last - first)]
+    return "".join(lines)

@@ -1,0 +1,203 @@
+"""Decides whether another reading explains the detections clearly better.
+
+Three questions are asked in turn, each under the best answer to the one before, so that several
+mistakes are found at once: where the boxes are, whatever their classes; how the classes are
+numbered; and whether the detector was run on all images. Readings are compared detection by
+detection. A weak or random detector loses about as much as it gains under any of them, or gains
+little, and so never passes.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from boxops_numpy.dataset import FORMATS, Dataset, many_are_inverted
+from boxops_numpy.readings.choices import Change, Readings
+from boxops_numpy.readings.sample import Pairing, Placement, Sample, reread
+
+_LOSS_WEIGHT = 3  # what a reading stops explaining counts this many times against it
+# The lead that a reading needs, in detections that it explains perfectly.
+_BOX_LEAD = 1.5
+_BOX_LEAD_PER_TRIED, _BOX_LEAD_PER_PLACED = 0.05, 0.15  # for each detection, and each on a truth
+_CLASS_LEAD = 6
+_CLASS_LEAD_IF_MENDING = 4  # if it also gives every detected class a partner in the truth
+_CLASS_LEAD_IF_DECLARED = 2  # if, besides, the truth's list of classes is known to be whole
+_ABOVE_CHANCE = 0.3  # Cohen's kappa of the classes under another numbering
+_SUSPECTS = 16  # detections of classes that the truth lacks join the sample
+_FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
+_FEWEST_UNRUN, _UNRUN_SHARE = 10, 1 / 3  # images with truths and no results
+# Where it was run, a detector that would not leave so many images empty reaches these:
+_GOOD_RECALL, _GOOD_CREDIT = 0.5, 0.25
+# A weaker one must reach this recall, and leave this share of all images more empty than expected.
+_SOME_RECALL, _TOO_MANY_EMPTY = 0.1, 0.15
+
+_BOXES = {
+    "xyxy": "corners (x1 y1 x2 y2)",
+    "xywh": "a corner and a size (x y w h)",
+    "cxcywh": "a centre and a size (cx cy w h)",
+}
+
+
+def check(dataset: Dataset, readings: Readings) -> None:
+    """Raises `ValueError` with a better reading and its options, or else with the fault."""
+    if len(dataset.truths) and len(dataset.detections):
+        known = readings.declared
+        if known is None:
+            known = np.bincount(dataset.truths.labels, minlength=len(dataset.classes)) > 0
+        strangers = _strangers(dataset, known)
+        sample = Sample(dataset, strangers)
+        changes, placement = _where(sample, readings)
+        labels = sample.detections.labels
+        used = np.flatnonzero(np.bincount(dataset.detections.labels)) if len(strangers) else None
+        more, labels = _which_class(labels, placement, readings, used)
+        changes += more
+        right = (placement.truth_labels == labels) & (labels >= 0)
+        if changes:
+            raise ValueError(_message(changes, int(right.sum()), placement, readings))
+        if not readings.fault and readings.were_run is not None:
+            _check_all_were_run(dataset, readings.were_run, right, placement)
+    if readings.fault:
+        raise ValueError(readings.fault)
+
+
+def _lead(other: np.ndarray, given: np.ndarray) -> float:
+    gains = np.subtract(other, given, dtype=float)
+    return float(np.where(gains > 0, gains, _LOSS_WEIGHT * gains).sum())
+
+
+def _strangers(dataset: Dataset, known: np.ndarray) -> np.ndarray:
+    """The best few detections of classes that the truth lacks."""
+    if known.all():
+        return np.empty(0, int)
+    rows = np.flatnonzero(~known.take(dataset.detections.labels))
+    if len(rows) <= _SUSPECTS:
+        return rows
+    return rows[np.argpartition(-dataset.detections.scores[rows], _SUSPECTS)[:_SUSPECTS]]
+
+
+def _where(sample: Sample, readings: Readings) -> tuple[list[Change], Placement]:
+    """The best way to join the images and to read the four numbers of a box."""
+    trials: list[tuple[list[Change], Placement]] = []
+    as_given = sample.joined(None)
+    given = as_given.place(as_given.truths.xywh, as_given.found_xywh)
+    to_beat = given.credit
+    for join in (None, *readings.images):
+        pairing = sample.joined(join.table) if join else as_given
+        truths = list(_formats("truth", pairing.truths.xywh, readings.formats[0]))
+        found = list(_formats("detection", pairing.found_xywh, readings.formats[1]))
+        sound = [(change, xywh) for change, xywh in truths if _are_sound(xywh, pairing, readings)]
+        misread = bool(sound) and _are_unsound(pairing, readings)
+        if misread:
+            truths, to_beat = sound, np.zeros_like(to_beat)
+        for (truth_change, truth_xywh), (found_change, found_xywh) in product(truths, found):
+            # Two sides that are misread alike overlap well too, and often better.
+            if truth_change and found_change and not misread:
+                continue
+            changes = [c for c in (join and join.change, truth_change, found_change) if c]
+            if changes:
+                trials.append((changes, pairing.place(truth_xywh, found_xywh)))
+    most = max((placement.credit.sum() for _, placement in trials), default=0)
+    for changes, placement in trials:  # of those that are about as good, the simplest
+        placed = np.count_nonzero(placement.truth_labels >= 0)
+        needed = max(
+            _BOX_LEAD, _BOX_LEAD_PER_TRIED * placement.tried, _BOX_LEAD_PER_PLACED * placed
+        )
+        if placement.credit.sum() >= 0.9 * most and _lead(placement.credit, to_beat) >= needed:
+            return changes, placement
+    return [], given
+
+
+def _formats(
+    role: str, xywh: np.ndarray, given: str | None
+) -> Iterator[tuple[Change | None, np.ndarray]]:
+    """The boxes as given, and in each other format that does not turn them inside out."""
+    yield None, xywh
+    for other in FORMATS:
+        if given and other != given and not many_are_inverted(boxes := reread(xywh, given, other)):
+            claim = f"the {role}s' boxes are {_BOXES[other]}"
+            yield Change(claim, f"--{role}-layout {other}"), boxes
+
+
+def _misfits(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> int:
+    """How many truths are inside out, or far outside their image."""
+    wrong = xywh[:, 2:] < 0
+    if readings.sizes is not None:
+        sizes = readings.sizes[pairing.truths.images]
+        beyond = np.maximum(-xywh[:, :2], xywh[:, :2] + xywh[:, 2:] - sizes)
+        wrong |= (beyond > _FAR * sizes) & (sizes > 1)
+    return int(np.count_nonzero(wrong[:, 0] | wrong[:, 1]))
+
+
+def _are_sound(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> bool:
+    return _misfits(xywh, pairing, readings) == 0
+
+
+def _are_unsound(pairing: Pairing, readings: Readings) -> bool:
+    """Whether the truths as given make no sense, whatever was detected."""
+    xywh = pairing.truths.xywh
+    return many_are_inverted(xywh) or _misfits(xywh, pairing, readings) >= max(3, len(xywh) / 4)
+
+
+def _which_class(
+    labels: np.ndarray, placement: Placement, readings: Readings, used: np.ndarray | None
+) -> tuple[list[Change], np.ndarray]:
+    """The best numbering, and the sample's labels under it.
+
+    `used` are the detected classes, if the truth lacks any of them.
+    """
+    on_a_truth = placement.truth_labels >= 0
+    wanted, given = placement.truth_labels[on_a_truth], labels[on_a_truth]
+    right = given == wanted
+    best: tuple[list[Change], np.ndarray] = [], labels
+    most = right.sum()
+    for change, table in readings.classes if len(right) - most >= _CLASS_LEAD_IF_DECLARED else ():
+        other = table[given]
+        if (hits := np.count_nonzero(other == wanted)) <= most:
+            continue
+        needed = _CLASS_LEAD
+        if used is not None and (table[used] >= 0).all():
+            whole = readings.declared is not None
+            needed = _CLASS_LEAD_IF_DECLARED if whole else _CLASS_LEAD_IF_MENDING
+        elif used is None and readings.declared is not None and (table[labels] < 0).any():
+            continue  # it would give the detector a class that does not exist
+        by_chance = np.bincount(wanted, minlength=len(table))[other[other >= 0]].sum() / len(wanted)
+        beats_chance = hits - by_chance >= _ABOVE_CHANCE * (len(wanted) - by_chance)
+        if beats_chance and _lead(other == wanted, right) >= needed:
+            best, most = ([change], table[labels]), hits
+    return best
+
+
+def _check_all_were_run(
+    dataset: Dataset, were_run: np.ndarray, right: np.ndarray, placement: Placement
+) -> None:
+    """Images without results are either not part of the run, or missed by a weak detector."""
+    truths = np.bincount(dataset.truths.images, minlength=len(were_run))
+    were_run, truths = were_run[truths > 0], truths[truths > 0]
+    unrun = int((~were_run).sum())
+    if unrun < max(_FEWEST_UNRUN, _UNRUN_SHARE * len(truths)) or right.sum() < 3:
+        return
+    # A detector that reports each object with the same small chance leaves this many images empty.
+    chance = min(len(dataset.detections) / len(dataset.truths), 1)
+    expected = ((1 - chance) ** truths).sum()
+    recall = right.sum() / placement.wanted
+    is_good = recall >= _GOOD_RECALL and placement.credit[right].mean() >= _GOOD_CREDIT
+    if is_good or (recall >= _SOME_RECALL and unrun - expected >= _TOO_MANY_EMPTY * len(truths)):
+        raise ValueError(
+            f"{unrun:,} of the {len(truths):,} images with truths have no results at all: does "
+            "the truth hold more splits than were run? Choose the images with --subset FILE or "
+            "--subset detected, or count these as misses with --subset all."
+        )
+
+
+def _message(changes: list[Change], hits: int, placement: Placement, readings: Readings) -> str:
+    claims = ", and ".join(change.claim for change in changes)
+    evidence = (
+        f"it looks as if {claims}: read so, {hits:,} of {placement.tried:,} sampled detections "
+        "lie on a truth of their class, and they fit clearly better."
+    )
+    if not readings.from_files:
+        return f"{evidence} Convert them before update(), or pass as_given=True to score them so."
+    options = " ".join(change.option for change in changes)
+    otherwise = "" if readings.fault else ", or --as-given to score the files as they are"
+    return f"{evidence} Pass {options}{otherwise}."

@@ -1,0 +1,297 @@
+"""Input that was misread stops and names its reading; input that was read rightly never stops."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from boxops_numpy.cli import main
+from boxops_numpy.dataset import FORMATS, from_xywh
+from boxops_numpy.evaluation import Evaluator, evaluate
+from tests.evaluation.samples import write
+
+COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+
+
+def scene(seed, images, classes, per_image, large=False):
+    """A COCO data set. Its file names are its ids in another order."""
+    rng = np.random.default_rng(seed)
+    stems = rng.permutation(images) + 1
+    owners = np.repeat(np.arange(images), rng.integers(1, 2 * per_image, images))
+    shares = 1 / np.arange(1, len(classes) + 1)
+    labels = rng.choice(classes, len(owners), p=shares / shares.sum())
+    return {
+        "images": [
+            {"id": i + 1, "file_name": f"{stems[i]}.jpg", "width": 640, "height": 480}
+            for i in range(images)
+        ],
+        "categories": [{"id": i, "name": f"thing{i}"} for i in classes],
+        "annotations": [
+            {"image_id": int(image) + 1, "category_id": int(label), "bbox": any_box(rng, large)}
+            for image, label in zip(owners, labels, strict=True)
+        ],
+    }
+
+
+def any_box(rng, large):
+    size = rng.uniform(*((0.5, 0.95) if large else (0.04, 0.4)), 2) * (640, 480)
+    return [*(rng.random(2) * ((640, 480) - size)).tolist(), *size.tolist()]
+
+
+def detect(seed, truth, noise=0.04, recall=0.9, accuracy=0.9, clutter=1, large=False, bias=0):
+    rng = np.random.default_rng(seed + 1000)
+    classes = [category["id"] for category in truth["categories"]]
+    found = []
+    for box in truth["annotations"]:
+        if rng.random() < recall:
+            errors = (noise * rng.normal(size=4) + bias) * np.tile(box["bbox"][2:], 2)
+            label = box["category_id"] if rng.random() < accuracy else int(rng.choice(classes))
+            moved = {"bbox": abs(box["bbox"] + errors).tolist(), "score": rng.uniform(0.3, 1)}
+            found.append(box | moved | {"category_id": label})
+    for image in truth["images"] * clutter:
+        guess = {"category_id": int(rng.choice(classes)), "score": rng.uniform(0, 0.5)}
+        found.append({"image_id": image["id"], "bbox": any_box(rng, large), **guess})
+    return found
+
+
+def as_arrays(truth, found):
+    def item(boxes, image, *keys):
+        own = [box for box in boxes if box["image_id"] == image["id"]]
+        columns = {"boxes": "bbox", "labels": "category_id", "scores": "score"}
+        return {key: [box[columns[key]] for box in own] for key in ("boxes", "labels", *keys)}
+
+    images = truth["images"]
+    return [item(found, i, "scores") for i in images], [
+        item(truth["annotations"], i) for i in images
+    ]
+
+
+def in_format(boxes, fmt):
+    return [box | {"bbox": from_xywh(np.array([box["bbox"]]), fmt)[0].tolist()} for box in boxes]
+
+
+def relabelled(boxes, change):
+    return [box | {"category_id": change(box["category_id"])} for box in boxes]
+
+
+def by_stem(boxes, truth):
+    stems = {image["id"]: int(image["file_name"][:-4]) for image in truth["images"]}
+    return [box | {"image_id": stems[box["image_id"]]} for box in boxes]
+
+
+@pytest.fixture
+def stops_then_gives(tmp_path, monkeypatch, capsys):
+    """The options that the message names, and the mAP under them."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(truth, found, *options):
+        names = [n + ".json" * ("0.txt" not in side) for n, side in (("t", truth), ("d", found))]
+        for name, side in zip(names, (truth, found), strict=True):
+            write(tmp_path / name, side)
+        command = ["eval", *names, *options, "--json"]
+        assert main(command) == 2
+        named = re.search(r"Pass (--[^,.]*)", message := capsys.readouterr().err)
+        assert named, message
+        assert main([*command, *named[1].split()]) == 0, capsys.readouterr().err
+        return named[1], pytest.approx(json.loads(capsys.readouterr().out)["mAP"], abs=1e-3)
+
+    return run
+
+
+@pytest.fixture
+def true_map(tmp_path):
+    def run(truth, found):
+        return evaluate(write(tmp_path / "a.json", truth), write(tmp_path / "b.json", found)).mAP
+
+    return run
+
+
+MISTAKES = {
+    "--detection-layout xyxy": lambda found, truth: in_format(found, "xyxy"),
+    "--detection-layout cxcywh": lambda found, truth: in_format(found, "cxcywh"),
+    "--detection-first-class 1": lambda found, truth: relabelled(found, lambda i: i + 1),
+    "--detection-first-class -1": lambda found, truth: relabelled(found, lambda i: i - 1),
+    "--detection-numbering contiguous": lambda found, truth: relabelled(found, COCO_IDS.index),
+    "--detection-first-class 1 --detection-numbering contiguous": lambda found, truth: relabelled(
+        found, lambda i: COCO_IDS.index(i) + 1
+    ),
+    "--join-images name": by_stem,
+    "--join-images name --detection-layout xyxy --detection-numbering contiguous": (
+        lambda found, truth: relabelled(in_format(by_stem(found, truth), "xyxy"), COCO_IDS.index)
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "detector", [{}, {"noise": 0.07, "recall": 0.6, "accuracy": 0.7, "clutter": 9}]
+)
+@pytest.mark.parametrize("options", MISTAKES)
+def test_a_mistake_in_results_is_named(stops_then_gives, true_map, options, detector):
+    truth = scene(0, 40, COCO_IDS, 4)
+    found = detect(0, truth, **detector)
+    assert stops_then_gives(truth, MISTAKES[options](found, truth)) == (
+        options,
+        true_map(truth, found),
+    )
+    assert evaluate("t.json", "d.json", as_given=True, join_images="id").mAP < true_map(
+        truth, found
+    )
+
+
+@pytest.mark.parametrize("both", [False, True])
+def test_corners_in_the_truth_are_named(stops_then_gives, true_map, both):
+    truth = scene(1, 20, [1, 2], 3)
+    found = detect(1, truth)
+    misread = truth | {"annotations": in_format(truth["annotations"], "xyxy")}
+    assert stops_then_gives(misread, in_format(found, "xyxy") if both else found) == (
+        "--truth-layout xyxy" + " --detection-layout xyxy" * both,
+        true_map(truth, found),
+    )
+
+
+def as_text(boxes, images):
+    files = {f"{image['id'] - 1}.txt": "" for image in images}
+    for box in boxes:
+        fields = [box["category_id"], *[box.get("score")] * ("score" in box), *box["bbox"]]
+        files[f"{box['image_id'] - 1}.txt"] += " ".join(map(str, fields)) + "\n"
+    return files
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("formats", [("xyxy", "xywh"), ("xywh", "xyxy"), ("xyxy", "cxcywh")])
+def test_the_format_of_text_is_named(stops_then_gives, true_map, formats, large):
+    truth = scene(2, 20, [0, 1], 1 if large else 3, large)
+    found = detect(2, truth)
+    sides = zip((truth["annotations"], found), formats, strict=True)
+    files = [as_text(in_format(boxes, fmt), truth["images"]) for boxes, fmt in sides]
+    assert stops_then_gives(*files)[1] == true_map(truth, found)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_coco_s_ids_against_a_truth_without_gaps(stops_then_gives, true_map, first):
+    truth = scene(3, 40, list(range(first, 80 + first)), 4)
+    found = detect(3, truth)
+    assert stops_then_gives(truth, relabelled(found, lambda i: COCO_IDS[i - first])) == (
+        "--detection-numbering coco91" + " --truth-first-class 1" * first,
+        true_map(truth, found),
+    )
+
+
+def test_coco_s_80_against_some_of_its_classes(stops_then_gives, true_map):
+    truth = scene(4, 20, [1, 3, 18, 44, 90], 4)
+    found = detect(4, truth)
+    assert stops_then_gives(truth, relabelled(found, COCO_IDS.index)) == (
+        "--detection-numbering coco80",
+        true_map(truth, found),
+    )
+
+
+def test_any_gaps_in_the_detections_alone(stops_then_gives, true_map):
+    truth = scene(5, 20, [0, 1, 2], 4)
+    found = detect(5, truth)
+    assert stops_then_gives(truth, relabelled(found, [5, 100, 700].__getitem__)) == (
+        "--detection-numbering gapped",
+        true_map(truth, found),
+    )
+
+
+@pytest.mark.parametrize("side", ["truth", "detection"])
+def test_numbers_from_1_under_a_names_file(stops_then_gives, true_map, tmp_path, side):
+    truth = scene(6, 20, [0, 1, 2], 4)
+    found = detect(6, truth)
+    files = [
+        as_text(relabelled(in_format(boxes, "xyxy"), (role == side).__add__), truth["images"])
+        for role, boxes in (("truth", truth["annotations"]), ("detection", found))
+    ]
+    write(tmp_path / "names", "a\nb\nc\n")
+    assert stops_then_gives(*files, "--names", "names") == (
+        f"--{side}-first-class 1",
+        true_map(truth, found),
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        (lambda found: in_format(found, "xyxy"), "--detection-layout xyxy"),
+        (lambda found: relabelled(found, COCO_IDS.index), "--detection-numbering contiguous"),
+    ],
+)
+def test_the_real_coco_sample(shared_data, stops_then_gives, change, options):
+    folder = shared_data / "evaluation" / "coco_val2014_fake100"
+    truth, found = (json.loads((folder / name).read_text()) for name in ("gt.json", "dt.json"))
+    assert stops_then_gives(truth, change(found)) == (options, 0.504581)
+
+
+def test_a_truth_with_other_splits(tmp_path):
+    truth = scene(7, 60, [1, 2], 4)
+    found = [box for box in detect(7, truth, recall=0.4) if box["image_id"] <= 30]
+    files = write(tmp_path / "t.json", truth), write(tmp_path / "d.json", found)
+    with pytest.raises(ValueError, match=r"30 of the 60 images .* --subset"):
+        evaluate(*files)
+    whole = evaluate(*files, subset="all")
+    assert (whole.images, whole.images_without_detections) == (60, 30)
+    assert evaluate(*files, as_given=True).mAP == whole.mAP
+    stems = [image["file_name"][:-4] for image in truth["images"][:30]]
+    listed = write(tmp_path / "cat_val.txt", "".join(f"{stem} -1\n" for stem in stems))
+    reports = [evaluate(*files, subset=s) for s in ("detected", listed, stems, [*range(1, 31)])]
+    assert {(r.images, r.images_without_detections, r.mAP > whole.mAP) for r in reports} == {
+        (30, 0, True)
+    }
+    with pytest.raises(ValueError, match=r"val\.txt:2: the truth has no image 'x'"):
+        evaluate(*files, subset=write(tmp_path / "val.txt", f"{stems[0]}\nx\n"))
+
+
+def test_empty_files_and_dropped_scores_are_results(tmp_path):
+    truth = write(tmp_path / "t", {f"{i}.txt": "cat 0 0 9 9" for i in range(30)})
+    rows = ["cat 0.9 0 0 9 9", "cat 0.1 0 0 9 9", ""]
+    found = write(tmp_path / "d", {f"{i}.txt": rows[i % 3] for i in range(30)})
+    assert evaluate(truth, found, min_score=0.5).images_without_detections == 20
+
+
+@pytest.mark.parametrize(
+    ("mistake", "claim"),
+    [("--detection-layout xyxy", "corners"), ("--detection-first-class 1", "one higher")],
+)
+def test_arrays_are_checked_too(mistake, claim):
+    truth = scene(8, 20, [1, 2, 3], 4)
+    sides = as_arrays(truth, MISTAKES[mistake](detect(8, truth), truth))
+    checking, trusting = Evaluator(fmt="xywh"), Evaluator(fmt="xywh", as_given=True)
+    checking.update(*sides)
+    trusting.update(*sides)
+    with pytest.raises(ValueError, match=f"{claim}.*as_given=True"):
+        checking.compute()
+    assert trusting.compute().mAP < 0.2
+
+
+DETECTORS = {
+    "good": {},
+    "perfect": {"noise": 0, "recall": 1, "accuracy": 1, "clutter": 0},
+    "loose": {"noise": 0.25},
+    "too small and early": {"noise": 0.1, "bias": -0.15},
+    "too large and late": {"noise": 0.1, "bias": 0.2},
+    "shy": {"noise": 0.2, "recall": 0.2, "accuracy": 0.5, "clutter": 0},
+    "random classes": {"accuracy": 0},
+    "random": {"recall": 0, "clutter": 20},
+    "silent": {"recall": 0, "clutter": 0},
+}
+
+
+@pytest.mark.parametrize("detector", DETECTORS)
+@pytest.mark.parametrize(("images", "per_image"), [(1, 1), (2, 2), (5, 1), (12, 3), (60, 1)])
+def test_right_input_never_stops(tmp_path, detector, images, per_image):
+    for seed, classes in enumerate(([1], [0, 1], [1, 2, 4, 7], COCO_IDS)):
+        large, fmt = seed % 2 == 0, FORMATS[seed % 3]
+        truth = scene(seed, images, classes, per_image, large)
+        found = detect(seed, truth, large=large, **DETECTORS[detector])
+        report = evaluate(write(tmp_path / "t.json", truth), write(tmp_path / "d.json", found))
+        evaluator = Evaluator(fmt=fmt)
+        converted = truth | {"annotations": in_format(truth["annotations"], fmt)}
+        evaluator.update(*as_arrays(converted, in_format(found, fmt)))
+        assert evaluator.compute().mAP == pytest.approx(report.mAP, abs=1e-9)
+
+
+def test_a_detector_that_always_says_one_class_does_not_stop(true_map):
+    truth = scene(9, 60, [1, 2, 3], 4)
+    assert true_map(truth, relabelled(detect(9, truth), lambda i: 2)) < 0.2
