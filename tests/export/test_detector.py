@@ -6,7 +6,7 @@ from torch.export import Dim
 
 import boxops
 from examples.detector import Detector
-from tests.export.runtimes import export, runner
+from tests.export.runtimes import RUNTIMES, export, runner
 
 DYNAMIC = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 
@@ -83,12 +83,18 @@ def test_aot_inductor(program, model, batches, tmp_path):
     assert_detects_alike(torch._inductor.aoti_load_package(path), model, batches)
 
 
-def test_onnx(program, model, batches):
+@pytest.fixture(scope="module")
+def onnx_model(program):
+    return export(program)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_onnx(runtime, onnx_model, model, batches):
     def flattened(images):
         whole, filtered, *rest = model(images)
         return [*whole, *filtered, *rest]
 
-    assert_detects_alike(runner(export(program)), flattened, batches)
+    assert_detects_alike(runner(onnx_model, runtime), flattened, batches)
 
 
 def test_exported_unpad_follows_the_counts(model, batches):

@@ -189,11 +189,18 @@ def test_real_heads_whose_scores_tie_and_no_candidate_at_all(name, runtime, shar
             *boxops.multiclass_nms(boxes, scores, 0.001, 0.7, 100, True, max_candidates=400),
         )
 
+    def one_image(boxes, scores):
+        best, labels = scores[0].amax(1), scores[0].argmax(1)
+        above = torch.nonzero(best > 0.001)[:, 0]
+        boxes, best, labels = boxes[0][above], best[above], labels[above]
+        return boxops.nms(boxes, best, 0.5), boxops.batched_nms(boxes, best, labels, 0.5)
+
     with np.load(shared_data / "candidates" / f"{name}.npz") as file:
         boxes, scores = (torch.from_numpy(file[key][:4]).float() for key in ("boxes", "scores"))
     cases = [(boxes, scores), (boxes, scores * 0), (boxes.flip(0), scores.flip(0))]
     reorder = with_ties_in_order if runtime == "openvino" else list
     assert_runs(export(Calls(calls), cases[0]), runtime, calls, cases, reorder)
+    assert_runs(export(Calls(one_image), cases[0]), runtime, one_image, cases)
 
 
 # Those that we use of the operators in onnx-tensorrt's docs/operators.md for TensorRT 10.15.
@@ -299,6 +306,7 @@ def test_uneven_groups_need_no_padded_table():
         (lambda b, s: boxops.nms(b, s, 0.5, metric="ios"), "metric must be 'iou' .* got 'ios'"),
         (lambda b, s: boxops.complete_box_iou(b, b), "metric must be .* got 'ciou'"),
         (lambda b, s: boxops.nms(b.repeat(1, 2), s, 0.5, fmt="xyxyxyxy"), "fmt must .* 'xyxyxyxy'"),
+        (lambda b, s: boxops.multiclass_nms(b[None].double(), b[None], 0, 0), "got float64"),
         (lambda b, s: boxops.soft_nms(b, s), "No ONNX function found for .*boxops.soft_nms"),
     ],
 )
