@@ -5,6 +5,7 @@ The weights are random, so the score threshold is set to let a chosen number of 
 
 import argparse
 import statistics
+from collections.abc import Callable
 from unittest import mock
 
 import torch
@@ -15,6 +16,7 @@ from torchvision.ops import boxes as box_ops
 import boxops
 from bench.case import Call
 from bench.timing import passes, synchronized
+from boxops.patch import Patch
 
 # The module that gives the class logits, their activation, and the holder of the score threshold.
 MODELS = {
@@ -47,15 +49,21 @@ def build(name: str, images: list[Tensor], candidates: int) -> nn.Module:
     return model.eval()
 
 
-def compare(call: Call, device: torch.device, rounds: int) -> str:
-    """Table cells: the median milliseconds without and with the patch, timed in turns."""
-    call = synchronized(call, device)
-    times: tuple[list[float], list[float]] = ([], [])
+def timed_in_turns(
+    call: Call, patch: Callable[[], Patch], rounds: int, seconds: float = 0.1
+) -> tuple[float, float]:
+    """The median milliseconds without and with the patch."""
+    plain, patched = [], []
     for _ in range(rounds):
-        times[0].extend(passes([call], 0.1))
-        with boxops.patch_torchvision():
-            times[1].extend(passes([call], 0.1))
-    plain, patched = (1e3 * statistics.median(own) for own in times)
+        plain += passes([call], seconds)
+        with patch():
+            patched += passes([call], seconds)
+    return 1e3 * statistics.median(plain), 1e3 * statistics.median(patched)
+
+
+def compare(call: Call, device: torch.device, rounds: int) -> str:
+    """Two table cells."""
+    plain, patched = timed_in_turns(synchronized(call, device), boxops.patch_torchvision, rounds)
     return f"{plain:.2f} | {patched:.2f}"
 
 

@@ -3,17 +3,20 @@
 import importlib
 import os
 import sys
+import tempfile
 from importlib.util import find_spec
 
 import pytest
 
 # .ci/run installs these. Elsewhere their tests skip without them.
-OPTIONAL = ("openvino",)
+OPTIONAL = ("openvino", "sahi", "supervision", "torchmetrics", "ultralytics")
 
 
 def keep_offline():
     """Sets what the peers read as they load."""
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["YOLO_OFFLINE"] = "1"
+    os.environ["YOLO_AUTOINSTALL"] = "false"
+    os.environ.setdefault("YOLO_CONFIG_DIR", tempfile.gettempdir())  # not the user's own settings
     sys.modules["openvino.tools.ovc"] = None  # the model converter reports each import
 
 

@@ -3,35 +3,29 @@
 import copy
 import inspect
 import pickle
-from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 import torch
 import torchvision.ops
-from torch import nn
+from torch import distributed, nn
+from torch.distributed.tensor import Replicate, distribute_tensor, init_device_mesh
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import AnchorGenerator, DefaultBoxGenerator
-from torchvision.ops import batched_nms, box_iou, nms
+from torchvision.ops import batched_nms, box_iou, generalized_box_iou, nms
+from torchvision.tv_tensors import BoundingBoxes
 
 import boxops
 from bench import models
+from boxops.patch import _tensors
 from tests import generators as generate
+from tests.profiling import expect_ops
 
 RNG = generate.seeded(0)
 BOXES = generate.boxes(RNG, 40).abs().view(40, 2, 2).sort(1).values.flatten(1)
 SCORES = generate.scores(RNG, 40)
 LABELS = generate.labels(RNG, 40)
-
-
-@contextmanager
-def expect_ops(*names):
-    """Asserts that these boxops ops run in the block, and no others."""
-    with torch.autograd.profiler.profile() as profile:
-        yield
-    ran = {event.name for event in profile.function_events if event.name.startswith("boxops::")}
-    assert {"boxops::box_iou" if "box_iou" in name else name for name in ran} == {
-        f"boxops::{name}" for name in names
-    }
+VARIANTS = ("generalized_box_iou", "distance_box_iou", "complete_box_iou")
 
 
 def assert_same(actual, expected):
@@ -204,6 +198,100 @@ def test_rotated_box_iou_keeps_torchvisions_dtype(fmt, dtype):
         torch.testing.assert_close(box_iou(boxes, boxes, fmt), expected)
 
 
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_variants_keep_torchvisions_results_and_dtypes(name):
+    function, boxes = getattr(torchvision.ops, name), torch.tensor([[0, 0, 4, 4], [2, 2, 6, 8]])
+    dtypes = (*generate.FLOATS, torch.int16, torch.int64)
+    calls = [(boxes.to(first), boxes.to(second)[None]) for first in dtypes for second in dtypes]
+    calls += [(BOXES, BOXES[:9]), (BOXES[:0], BOXES)]
+    if name != "generalized_box_iou":
+        calls.append((BOXES / 1000, BOXES / 900, 0.3))
+    expected = [function(*call) for call in calls]
+    with boxops.patch_torchvision(), mock.patch("torch.min", side_effect=AssertionError):
+        for call, theirs in zip(calls, expected, strict=True):
+            half = {call[0].dtype, call[1].dtype} & {torch.float16, torch.bfloat16}
+            torch.testing.assert_close(function(*call), theirs, rtol=0, atol=1e-2 if half else 1e-6)
+
+
+def test_export_captures_boxops_ops():
+    class Model(nn.Module):
+        def forward(self, boxes, scores):
+            return nms(boxes, scores, 0.5), generalized_box_iou(boxes, boxes)
+
+    with boxops.patch_torchvision():
+        graph = str(torch.export.export(Model(), (BOXES, SCORES)).graph)
+    assert "boxops.nms" in graph and "boxops.box_iou" in graph
+
+
+def test_torchvisions_own_subclass_and_parameters_run_boxops():
+    boxes = BoundingBoxes(BOXES, format="XYXY", canvas_size=(99, 99))
+    with boxops.patch_torchvision(), expect_ops("box_iou"), torch.no_grad():
+        assert type(box_iou(boxes, nn.Parameter(BOXES))) is torch.Tensor
+
+
+class KnowsOnlyTorch(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        assert "boxops" not in str(function)
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+def test_distributed_tensors_stay_with_torchvision():
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        boxes = distribute_tensor(BOXES, init_device_mesh("cpu", (1,)), [Replicate()])
+        with boxops.patch_torchvision(), expect_ops():
+            result = generalized_box_iou(boxes, boxes).to_local()
+    finally:
+        distributed.destroy_process_group()
+    assert_same(result, generalized_box_iou(BOXES, BOXES))
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        lambda: torch.nested.nested_tensor([BOXES, BOXES[:3]], layout=torch.jagged),
+        lambda: torch.nested.nested_tensor([BOXES, BOXES[:3]]),
+        BOXES.to_sparse,
+    ],
+    ids=["jagged", "nested", "sparse"],
+)
+@pytest.mark.filterwarnings("ignore:.*(nested tensors|Sparse)")
+def test_other_layouts_reach_torchvisions_own_code(boxes):
+    boxes = boxes()
+    inner = mock.patch.object(torchvision.ops.boxes, "_box_inter_union", return_value=(3, 4))
+    with boxops.patch_torchvision(), inner:
+        assert box_iou(boxes, BOXES) == box_iou(BOXES, boxes) == 0.75
+
+
+@pytest.mark.parametrize("has_image", [False, True])
+def test_a_gpu_is_tried_once_and_left_alone_without_a_kernel_image(monkeypatch, has_image, recwarn):
+    """CPU tensors pose as a GPU's."""
+    failure = RuntimeError("boxops: CUDA error: no kernel image is available")
+    trial = mock.Mock(side_effect=None if has_image else failure)
+    expected = nms(BOXES, SCORES, 0.5)
+    monkeypatch.setattr(_tensors, "box_iou", trial)
+    monkeypatch.setattr(_tensors, "_gpus_tried", {})
+    monkeypatch.setattr("boxops._native.cuda_failure", None)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    with boxops.patch_torchvision(), expect_ops(*["nms"] * has_image):
+        kept = [nms(BOXES, SCORES, 0.5).tolist() for _ in range(2)]
+    assert kept == [expected.tolist()] * 2 and trial.call_count == 1
+    assert sum("no kernel image" in str(one.message) for one in recwarn) == (not has_image)
+
+
+def test_a_new_parameter_of_torchvisions_counts_only_when_it_is_set(monkeypatch):
+    def newer(boxes, scores, iou_threshold, *, limit=None, **more):
+        return limit, more
+
+    monkeypatch.setattr(torchvision.ops.boxes, "nms", newer)
+    with boxops.patch_torchvision():
+        assert_same(newer(BOXES, SCORES, 0.5), boxops.nms(BOXES, SCORES, 0.5))
+        assert newer(BOXES, SCORES, 0.5, limit=3) == (3, {})
+        assert newer(BOXES, SCORES, 0.5, other=1) == (None, {"other": 1})
+
+
 def integers_with_double_default():
     torch.set_default_dtype(torch.float64)
     try:
@@ -221,6 +309,8 @@ LEFT_TO_TORCHVISION = {
     "negative threshold": lambda: batched_nms(BOXES, SCORES, LABELS, -0.1),
     "quantized": lambda: nms(quantized(BOXES, 1.0), quantized(SCORES, 0.01), 0.5),
     "flat empty boxes": lambda: batched_nms(torch.empty(0), SCORES[:0], LABELS[:0], 0.5),
+    "subclass": lambda: generalized_box_iou(BOXES, BOXES.as_subclass(KnowsOnlyTorch)).tolist(),
+    "subclass of scores": lambda: nms(BOXES, SCORES.as_subclass(KnowsOnlyTorch), 0.5).tolist(),
     "one flat box": lambda: box_iou(BOXES[0], BOXES),
     "another device": lambda: box_iou(BOXES.to("meta"), BOXES.to("meta")),
     "default dtype": integers_with_double_default,
