@@ -54,6 +54,7 @@ class Peer:
     name: str
     library: str | None
     prepare: Callable[..., Prepared]
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext  # around its timed turns
 
 
 @dataclass(frozen=True)

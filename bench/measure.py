@@ -72,7 +72,8 @@ class Row:
 def _turn_of(name: str, row: Row, case: Case) -> Iterator[None]:
     """Sets up what the calls timed as `name` need."""
     if name not in (OURS, EMPTY_CALL, *row.other_targets):
-        yield
+        with next(peer for peer in case.peers if peer.name == name).context():
+            yield
         return
     usual = boxops.build_info()["simd_target"]
     boxops.set_simd_target(name if name in row.other_targets else usual)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,7 +19,9 @@ PAIRS_AT_ONCE = 200_000
 METRICS = {"giou": "generalized_box_iou", "diou": "distance_box_iou", "ciou": "complete_box_iou"}
 
 
-def identical(ours: Tensor | tuple[Tensor, ...], expected: Any) -> bool:
+def identical(ours: Any, expected: Any) -> bool:
+    if isinstance(ours, np.ndarray):
+        return identical(torch.from_numpy(ours), torch.as_tensor(expected))
     if isinstance(ours, Tensor):
         return ours.dtype == expected.dtype and torch.equal(ours.cpu(), expected.cpu())
     return all(identical(*pair) for pair in zip(ours, expected, strict=True))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 
 from bench.case import Case, Settings
 from bench.suites import (
+    arrays,
+    busy,
     crowds,
     exported,
     hard,
@@ -30,6 +32,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "rotated": rotated.cases,
     "matching": matching.cases,
     "onnx": exported.cases,
+    "numpy": arrays.cases,
+    "busy": busy.cases,
     "sweep": sweep.cases,
 }
 _ON_BOTH = ("metrics", "losses", "anchors", "crowds", "rotated")
