@@ -22,7 +22,6 @@ def scene(seed, count):
 
 
 def every_op(inputs):
-    """With 17,000 boxes, each of these uses threads."""
     boxes, scores, labels = inputs
     return (
         boxops.box_iou(boxes[:8], boxes),
@@ -86,7 +85,7 @@ def measure_memory():
     def failure(op, *args):
         try:
             op(*args)
-        except (MemoryError, RuntimeError) as error:
+        except RuntimeError as error:
             return str(error)
 
     def small_and_refused_calls():
@@ -142,4 +141,4 @@ def test_memory_stays_flat(memory, work, noise):
 
 def test_an_impossible_request_raises_and_the_process_lives(memory):
     for message in memory["failures"]:
-        assert "can't allocate memory" in message or "bad_alloc" in message
+        assert "DefaultCPUAllocator: can't allocate memory" in message  # what retry handlers match

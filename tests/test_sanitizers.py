@@ -17,7 +17,10 @@ from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
 from tests.evaluation.samples import as_tensors, random_coco
 from tests.evaluation.test_matching import METHODS, scattered
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc"),
+]
 
 
 def large_calls():
@@ -40,6 +43,10 @@ def run_kernels():
             if backend.fits(op, *args):
                 assert_same(backend.run(op, *args), expected)
     assert max(sizes) > 16_000
+    # One group, large enough for threads to share each step of building its index.
+    rng = make.seeded(2)
+    one_group = make.boxes(rng, 40_000), make.scores(rng, 40_000), 0.5
+    assert_same(BACKENDS[1].run("nms", *one_group), BACKENDS[0].run("nms", *one_group))
 
 
 def run_evaluator():

@@ -28,6 +28,11 @@ T argument(ArrayCall& call, const Parameter& parameter, py::handle value) {
   } else if constexpr (std::is_same_v<T, std::optional<api::View>>) {
     return value.is_none() ? T() : T(argument<api::View>(call, parameter, value));
   } else {
+    if constexpr (std::is_same_v<T, api::Text>) {  // pybind11's own cast allocates memory
+      Py_ssize_t size;
+      if (const char* text = PyUnicode_AsUTF8AndSize(value.ptr(), &size)) return T(text, size);
+      PyErr_Clear();
+    }
     try {
       return value.cast<T>();
     } catch (const py::cast_error&) {

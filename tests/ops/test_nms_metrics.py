@@ -48,3 +48,16 @@ def test_specks_inside_a_large_box(backend, metric):
     scores = make.scores(make.seeded(3), 601, kind="falling")
     kept = backend.check("nms", boxes, scores, 0.99, None, "xyxy", metric)
     assert len(kept) == {"ios": 41, "diou": 601}[metric]
+
+
+@pytest.mark.parametrize("metric", ["iou", "ios", "diou"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_no_result_depends_on_the_unit(backend, dtype, metric):
+    """Scaling by a power of 2 changes no rounding."""
+    rng = make.seeded(3)
+    boxes, scores = make.boxes(rng, 300, dtype=dtype), make.scores(rng, 300)
+    kept = backend.check("nms", boxes, scores, 0.4, None, "xyxy", metric)
+    for scale in (2.0**-30, 2.0**-16, 2.0**20):
+        assert torch.equal(
+            backend.run("nms", boxes * scale, scores, 0.4, None, "xyxy", metric), kept
+        )
