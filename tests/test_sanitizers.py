@@ -74,9 +74,10 @@ def main():
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     }
     for path in mapped:
-        if (
-            Path(path).name.startswith(("libboxops", "_C.", "_core."))
-            and "torch" not in Path(path).parts
+        if Path(path).name.startswith(("libboxops", "_core.")) and Path(path).parent.name in (
+            "boxops",
+            "boxops_numpy",
+            "harness",
         ):
             print("loaded", path)
 
@@ -84,10 +85,10 @@ def main():
 def test_no_sanitizer_finds_a_fault(tmp_path):
     options = "-DBOXOPS_SANITIZE=ON", "-DBOXOPS_HARNESS=ON", "-DBOXOPS_PYTHON=ON"
     build = cmake_build("sanitized", UNOPTIMIZED, *options)
-    # A copy of the package in the working folder, where Python looks first.
-    package = tmp_path / "boxops"
-    shutil.copytree(ROOT / "boxops", package, ignore=shutil.ignore_patterns("*.so"))
-    run("cmake", "--install", build, "--component", "python", "--prefix", package)
+    # Copies of the packages in the working folder, where Python looks first.
+    for package in ("boxops", "boxops_numpy"):
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.so"))
+    run("cmake", "--install", build, "--component", "python", "--prefix", tmp_path)
 
     # The C++ runtime is loaded early too, or AddressSanitizer cannot intercept exceptions.
     compiler = os.environ.get("CXX", "c++")
@@ -105,7 +106,7 @@ def test_no_sanitizer_finds_a_fault(tmp_path):
     )
 
     loaded = {Path(line[7:]) for line in output.splitlines() if line.startswith("loaded ")}
-    assert loaded == {*package.glob("*.so"), build / harness.LIBRARY} and len(loaded) == 4
+    assert loaded == {*tmp_path.glob("*/*.so"), build / harness.LIBRARY} and len(loaded) == 4
     for library in loaded:
         code = library.read_bytes()
         assert b"__asan_report_load" in code and b"__ubsan_handle_add_overflow_abort" in code

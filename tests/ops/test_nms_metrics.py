@@ -50,7 +50,6 @@ def test_specks_inside_a_large_box(backend, metric):
     assert len(kept) == {"ios": 41, "diou": 601}[metric]
 
 
-@pytest.mark.parametrize("metric", ["iou", "ios", "diou"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_no_result_depends_on_the_unit(backend, dtype, metric):
     """Scaling by a power of 2 changes no rounding."""
