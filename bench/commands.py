@@ -11,7 +11,7 @@ from bench.evaluation import Size, write_files
 from bench.peers import configure
 from boxops_numpy.terminal import table
 
-_SCRIPT = "from boxops_numpy.cli import main; raise SystemExit(main())"  # what `boxops` runs
+_SCRIPT = "from boxops_numpy.cli import script; raise SystemExit(script())"  # as in `boxops`
 _SCORE = """
 from {library} import COCO, COCOeval
 truth = COCO("truth.json")

@@ -90,7 +90,7 @@ def are_inverted(xywh: np.ndarray) -> np.ndarray:
 def many_are_inverted(xywh: np.ndarray) -> bool:
     """Whether there are too many to be slips, so that the format must be another."""
     count = np.count_nonzero(are_inverted(xywh))
-    return bool(count > max(1, len(xywh) / 5) or 0 < count == len(xywh))
+    return bool(count > max(1, len(xywh) / 3) or 0 < count == len(xywh))
 
 
 def are_fractions(xywh: np.ndarray) -> bool:

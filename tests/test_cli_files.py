@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 import os
@@ -51,6 +52,12 @@ def test_eval(run, tmp_path, capsys):
     assert (tmp_path / "a.csv").read_bytes().decode("utf-8-sig") == report.to_csv()
     assert main(["eval", "truth.json", "found.json"]) == 0
     assert capsys.readouterr().out == f"{evaluate('truth.json', 'found.json')}\n"
+
+
+def test_main_leaves_its_caller_s_process_as_it_was(run):
+    before = gc.get_threshold(), dict(os.environ)
+    run("eval truth.json found.json")
+    assert (gc.get_threshold(), dict(os.environ)) == before
 
 
 def test_options_may_come_before_the_paths(run):
@@ -190,7 +197,7 @@ def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
 
 
 def run_script(stdout, **environment):
-    script = "from boxops_numpy.cli import main; raise SystemExit(main())"
+    script = "from boxops_numpy.cli import script; raise SystemExit(script())"
     return subprocess.run(
         [sys.executable, "-c", script, "eval", "truth.json", "found.json"],
         env=os.environ | environment | {"PYTHONPATH": str(Path(boxops.__file__).parents[1])},
@@ -236,7 +243,7 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
     ["bin/boxops eval truth.json found.json", "bin/boxops tune truth.json found.json"],
 )
 def test_a_command_imports_only_what_it_needs(tmp_path, monkeypatch, command):
-    write(tmp_path / "bin", {"boxops": "from boxops_numpy.cli import main\nmain()"})
+    write(tmp_path / "bin", {"boxops": "from boxops_numpy.cli import script\nscript()"})
     monkeypatch.setenv("PYTHONPATH", str(Path(boxops.__file__).parents[1]))
     arguments = [sys.executable, "-X", "importtime", *command.split()]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)

@@ -1,5 +1,7 @@
 """The `boxops` command. Each subcommand is a module, imported only when it is run."""
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -11,6 +13,14 @@ from boxops_numpy.cli.arguments import build_parser
 from boxops_numpy.terminal import printable
 
 _CLOSED_PIPE, _INTERRUPTED = 141, 130  # as a shell reports these signals
+
+
+def script() -> int:
+    """The entry point of the `boxops` script, whose process is ours alone to tune."""
+    # Collecting what the imports made, early and again at exit, costs a tenth of a command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

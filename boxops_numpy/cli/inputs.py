@@ -4,6 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from boxops_numpy import readings
 from boxops_numpy.dataset import Dataset
 from boxops_numpy.evaluation.protocols import Protocol
 from boxops_numpy.evaluation.suppression import Suppression
@@ -46,6 +47,8 @@ def detections_alone(arguments: Namespace) -> tuple[Side, list[str]]:
     fault, notes = inverted_boxes(side, "detection", arguments.as_given)
     if fault:
         raise ValueError(fault)
+    if not arguments.as_given:
+        readings.check_alone(side.boxes.xywh, side.fmt)
     return side, [*side.notes, *notes]
 
 

@@ -45,11 +45,11 @@ def join_images(
     places, other_ways = _pair(truth, found, used, by)
     ids, names = list(truth.images.ids), list(truth.images.titles)
 
-    # Images that only the detections have: backgrounds under YOLO's rules, or else a mistake.
+    # Images that only the detections have: backgrounds, or else a mistake.
     strangers = used[places[used] < 0].tolist()
     unknown, notes = strangers, []
     stranger_names = [found.images.titles[i] for i in strangers]
-    has_backgrounds = truth.layout == "yolo" and not truth.photos
+    has_backgrounds = truth.omits_backgrounds
     if strangers and has_backgrounds:
         if photos is not None:
             pairs = zip(strangers, photos.find(stranger_names), strict=True)
@@ -58,7 +58,7 @@ def join_images(
             unknown = []
             notes.append(
                 f"taken for backgrounds: {counted(len(strangers), 'image')} with detections and no "
-                f"label file ({some(stranger_names, quoted=False)})"
+                f"labels ({some(stranger_names, quoted=False)})"
             )
     fault = _no_such_image(truth, found, unknown[0]) if unknown else None
     if fault and not other_ways:
@@ -151,7 +151,7 @@ def _no_such_image(truth: Side, found: Side, image: int) -> str:
 def _listed(
     subset: str | Path | Sequence[Id], ids: list[Id], names: list[str], has_backgrounds: bool
 ) -> list[int]:
-    """The indices of the listed images. A YOLO background is added to `ids` and `names`."""
+    """The indices of the listed images. A background is added to `ids` and `names`."""
     known = set(names)
     if isinstance(subset, str | Path):
         lines = [as_name(line) for line in read_text(Path(subset)).splitlines()]

@@ -30,7 +30,7 @@ def load(
     if min_score is not None and math.isnan(min_score):
         raise ValueError("min_score must be a number, got nan")
     truth = read(truth_source, "truth")
-    found = read(detection_source, "detection", expect_yolo=bool(truth.photos))
+    found = read(detection_source, "detection", Path(truth.source.path) if truth.photos else None)
     known_sizes = images.resolve(image_sizes, truth)
     photos = known_sizes if isinstance(known_sizes, Photos) else None
     joined = join_images.join_images(truth, found, voc, photos, subset, join_by)

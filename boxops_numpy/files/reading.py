@@ -14,10 +14,10 @@ _LARGEST_FRACTION = 2  # a box may stick out of its image
 _LARGEST_PIXEL = 1e100  # no area overflows
 
 
-def read(source: str | Path | Source, role: str, expect_yolo: bool = False) -> Side:
+def read(source: str | Path | Source, role: str, data_yaml: Path | None = None) -> Side:
     """`role` is "truth" or "detection", as in the names of the command line's options.
 
-    With `expect_yolo`, text that holds fractions is YOLO's unless the source says otherwise.
+    If the truth is a `data_yaml`, text of fractions is YOLO's unless the source says otherwise.
     """
     source = source if isinstance(source, Source) else Source(source)
     if role == "truth" and source.numbering:
@@ -25,7 +25,7 @@ def read(source: str | Path | Source, role: str, expect_yolo: bool = False) -> S
     if role == "truth" and yolo.is_yaml(Path(source.path)):
         side = _read_data_yaml(source)
     else:
-        side = _read_files(source, role, expect_yolo and not source.relative)
+        side = _read_files(source, role, data_yaml)
     side = replace(side, source=source, relative=source.relative or side.layout == "yolo")
     _check_numbers(side, role)
     return side
@@ -37,11 +37,21 @@ def _read_data_yaml(source: Source) -> Side:
     names_file = Path(source.names or source.path)
     names, split = yolo.read_names(names_file), yolo.read_split(Path(source.path))
     vouched: list[Id] = list(names.values())
-    side = rows.read(split.labels, split.names, "yolo", False, vouched, False, split.has_keypoints)
-    return replace(side, names=names, names_file=names_file, photos=split.photos)
+    side = rows.read(
+        split.labels,
+        split.names,
+        "yolo",
+        False,
+        vouched,
+        False,
+        yolo.has_keypoints(Path(source.path)),
+    )
+    return replace(
+        side, names=names, names_file=names_file, photos=split.photos, omits_backgrounds=False
+    )
 
 
-def _read_files(source: Source, role: str, expect_yolo: bool) -> Side:
+def _read_files(source: Source, role: str, data_yaml: Path | None) -> Side:
     path, layout, scored = Path(source.path), source.layout, role == "detection"
     files, kind, names_files, notes = finding.find(path, layout, role)
     listed = [Path(source.names)] if source.names else names_files
@@ -62,14 +72,16 @@ def _read_files(source: Source, role: str, expect_yolo: bool) -> Side:
             layout = "voc"
         elif not layout and scored and all(rows.VOC_RESULTS_PREFIX.match(f.name) for f in files):
             layout = "voc-results"
-        elif not layout and expect_yolo:
+        elif not layout and not source.relative and data_yaml:
             first = next(filter(str.strip, map(read_text, files)), "")
             layout = "yolo" if text.looks_like_yolo(first) else None
         if layout == "voc-results" and not scored:
             raise ValueError("voc-results is a layout of detections, not of the truth")
         depth = len(path.parts) - (not path.is_dir())
         stems = [as_name("/".join((*file.parts[depth:-1], file.stem))) for file in files]
-        side = rows.read(files, stems, layout, scored, list(names.values()), not path.is_dir())
+        keypoints = layout == "yolo" and yolo.has_keypoints(listed[0] if listed else data_yaml)
+        vouched: list[Id] = list(names.values())
+        side = rows.read(files, stems, layout, scored, vouched, not path.is_dir(), keypoints)
     return replace(
         side,
         names=names,

@@ -11,7 +11,7 @@ import numpy as np
 
 from boxops_numpy.dataset import FORMATS, Id, ScoredBoxes, Truths, to_xywh
 from boxops_numpy.files import tables, text, voc
-from boxops_numpy.files.image_names import from_file_names
+from boxops_numpy.files.image_names import from_file_names, is_image
 from boxops_numpy.files.side import Catalog, Numbering, Row, Side, as_id, as_name, read_text
 from boxops_numpy.terminal import counted, progress
 
@@ -41,9 +41,23 @@ class _Table:
             if label is not None:
                 labels.append(label)
                 extend((line, image, *box, extra, crowd, area))
+        self._end_file(labels, fmt)
+        self.names_images |= file_image is None
+
+    def add_plain(
+        self, labels: list[str], numbers: list[float], image: str, fmt: str, score_first: bool
+    ) -> None:
+        """What `text.parse_plain` gives."""
+        given, block = np.array(numbers).reshape(len(labels), -1), np.zeros((len(labels), 9))
+        block[:, 0] = np.arange(1, len(labels) + 1)
+        block[:, 1] = self.images.setdefault(image, len(self.images))
+        block[:, 2 : 2 + given.shape[1]] = given[:, [1, 2, 3, 4, 0]] if score_first else given
+        self.numbers.frombytes(block.tobytes())
+        self._end_file(labels, fmt)
+
+    def _end_file(self, labels: list[str], fmt: str) -> None:
         self.labels.append(self.classes.collect(labels))
         self.formats.append(fmt)
-        self.names_images |= file_image is None
 
 
 def read(
@@ -70,19 +84,22 @@ def read(
         elif layout == "voc":
             table.add(voc.parse(file, scored), name, fmt)
         elif header := tables.find_header(contents := read_text(file)):
-            rows = tables.parse(file, contents, header, scored)
+            label = _class_of(file) if layout == "voc-results" else None
+            rows = tables.parse(file, contents, header, scored, label)
             own = None if tables.names_images(file, contents, header, is_alone) else name
             table.add(rows, own, fmt if layout else header.fmt)
         elif layout == "voc-results":
-            label = VOC_RESULTS_PREFIX.sub("", file.stem, count=1)
-            table.add(text.parse_class_results(file, contents, label), None, fmt)
+            table.add(text.parse_class_results(file, contents, _class_of(file)), None, fmt)
         elif layout == "yolo" and not scored:
             listed = list(text.parse(file, contents, layout, scored, has_keypoints))
             distinct = list(_without_repeats(listed, contents))
             repeats += len(listed) - len(distinct)
             table.add(distinct, name, fmt)
+        elif plain := text.parse_plain(contents, scored):
+            table.add_plain(*plain, name, fmt, score_first=scored and layout != "yolo")
+            guessed_labels = True
         else:
-            table.add(text.parse(file, contents, layout or fmt, scored), name, fmt)
+            table.add(text.parse(file, contents, layout or fmt, scored, has_keypoints), name, fmt)
             guessed_labels = True
 
     side = _side(table, files, layout or table.formats[0], scored, vouched)
@@ -92,6 +109,10 @@ def read(
     if repeats:
         side.notes.append(f"identical label rows count once: {counted(repeats, 'repeat')} left out")
     return side
+
+
+def _class_of(file: Path) -> str:
+    return VOC_RESULTS_PREFIX.sub("", file.stem, count=1)
 
 
 def _without_repeats(rows: list[Row], contents: str) -> Iterator[Row]:
@@ -155,11 +176,12 @@ def _side(
         locate,
         fmt=layout if layout in FORMATS and len(set(table.formats)) == 1 else None,
         rows_in_files=counts,
+        omits_backgrounds=layout == "yolo" or table.names_images,
     )
 
 
 def _check_labels(side: Side, vouched: Sequence[Id]) -> None:
-    """In plain text a label may have spaces, so a number too many ends up in it."""
+    """In plain text a label may have spaces, so a field too many ends up in it."""
     labels = set(side.classes.ids)
     for index, label in enumerate(side.classes.ids):
         shorter, _, last = str(label).rpartition(" ")
@@ -169,3 +191,12 @@ def _check_labels(side: Side, vouched: Sequence[Id]) -> None:
                 f"class {label!r}, or {shorter!r} with a number too many. If it is a class, list "
                 "it in a names file."
             )
+    # A file that stands alone may hold many images, and lack the header that would say so.
+    words = [str(label).split(None, 1) for label in side.classes.ids if label not in vouched]
+    endings = [parts[1] for parts in words if len(parts) == 2]
+    repeats = side.is_one_image and len(set(endings)) < len(endings) == len(words)
+    if repeats or any(is_image(parts[0]) for parts in words):
+        raise ValueError(
+            f"{side.locate(0)}: do the rows start with an image's name? One file for all images "
+            "needs a header that names its columns. List them in a names file if they are classes."
+        )

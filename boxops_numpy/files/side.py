@@ -92,6 +92,7 @@ class Side(Generic[SomeBoxes]):
     fmt: str | None = None  # how a box's four numbers were read, if the layout leaves that open
     rows_in_files: Sequence[int] = ()  # how many boxes each file holds
     is_one_image: bool = False  # one image's file was given, not a folder
+    omits_backgrounds: bool = False  # an image without boxes need not be mentioned
     source: Source = field(default=Source(""))
     relative: bool = False
     names: dict[Id, str] = field(default_factory=dict)  # of the class numbers, from `names_file`

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ def _reader(lines: Iterator[str], delimiter: str) -> Any:
 def find_header(text: str) -> Header | None:
     """The header, if one that names four coordinates comes before the first row of numbers."""
     for number, line in enumerate(islice(_lines(text[: 1 << 16]), _TITLE_LINES), 1):
-        if sum(bool(NUMBER.fullmatch(field)) for field in _FIELDS.findall(line)) >= 4:
+        if sum(map(bool, map(NUMBER.fullmatch, _FIELDS.findall(line)))) >= 4:
             return None
         for delimiter in "\t;,| ":
             fields: list[str] = next(_reader(iter([line.removeprefix("#")]), delimiter), [])
@@ -138,13 +139,17 @@ def names_images(file: Path, text: str, header: Header, is_alone: bool) -> bool:
     return False
 
 
-def parse(file: Path, text: str, header: Header, scored: bool) -> Iterator[Row]:
+def parse(
+    file: Path, text: str, header: Header, scored: bool, own_label: str | None = None
+) -> Iterator[Row]:
+    """`own_label` is that of a file for one class."""
     columns = _settled(file, text, header)
-    for key, hint in (("label", ""), ("score", f" {SWAPPED}"))[: 1 + scored]:
+    required = ["label"] * (not own_label) + ["score"] * scored
+    for key in required:
         if key not in columns:
-            names = ", ".join(_SPELLINGS[key].split()[:6])
+            names, hint = ", ".join(_SPELLINGS[key].split()[:6]), f" {SWAPPED}" * (key == "score")
             raise ValueError(f"{file}:{header.line}: the header has no {key} ({names}).{hint}")
-    needed = max(columns[key] for key in ("label", *_BOXES[header.fmt], *["score"] * scored))
+    needed = max(columns[key] for key in (*required, *_BOXES[header.fmt]))
     count = len(header.titles)
     commas = _has_decimal_commas(text, header)
 
@@ -155,34 +160,37 @@ def parse(file: Path, text: str, header: Header, scored: bool) -> Iterator[Row]:
             hint = " Write decimals with a point, and no other mark." * ("," in field)
             raise ValueError(f"expected a number, got {field[:100]!r}.{hint}") from None
 
-    def optional(key: str) -> str:
-        return fields[columns[key]].strip() if columns.get(key, len(fields)) < len(fields) else ""
+    box_of = itemgetter(*(columns[key] for key in _BOXES[header.fmt]))
+    # A column that the table lacks is read from the empty field that each row gets at its end.
+    optional = "image", "video", "label", "score", "difficult", "crowd", "area"
+    others_of = itemgetter(
+        *(columns.get(k, -1) for k in (*optional, "image width", "image height"))
+    )
+    padding = [""] * count
+
+    def row_of(line: int, fields: list[str]) -> Row:
+        if len(fields) <= needed or (len(fields) > count and "".join(fields[count:]).strip()):
+            raise ValueError(f"the header has {count} columns, the row {len(fields)}")
+        image, video, label, score, difficult, crowd, area, width, height = map(
+            str.strip, others_of(fields + padding)
+        )
+        if not image and "image" in columns:
+            raise ValueError("the row has no image")
+        name = f"{video}/{image}" if video and image else image or None
+        size = (number(width), number(height)) if width and height else None
+        if not label and not "".join(box_of(fields)).strip():  # an image with nothing on it
+            return Row(line, None, (), image=name, size=size)
+        if not (label or own_label):
+            raise ValueError("the row has no label")
+        box = list(map(number, box_of(fields)))
+        if scored:
+            return Row(line, label or own_label, box, number(score), name, size=size)
+        is_crowd = bool(as_flag(crowd))
+        return Row(line, label, box, as_flag(difficult), name, is_crowd, number(area or "0"), size)
 
     for line, _, fields in _records(file, text, header):
         try:
-            if len(fields) <= needed or "".join(fields[count:]).strip():
-                raise ValueError(f"the header has {count} columns, the row {len(fields)}")
-            image, label, box = optional("image"), optional("label"), _box_fields(fields, header)
-            if not image and "image" in columns:
-                raise ValueError("the row has no image")
-            if image and (video := optional("video")):
-                image = f"{video}/{image}"
-            if not "".join(box).strip() and not label:  # an image with nothing on it
-                yield Row(line, None, (), image=image or None)
-                continue
-            if not label:
-                raise ValueError("the row has no label")
-            size = optional("image width"), optional("image height")
-            yield Row(
-                line,
-                label,
-                list(map(number, box)),
-                number(optional("score")) if scored else as_flag(optional("difficult")),
-                image or None,
-                not scored and bool(as_flag(optional("crowd"))),
-                0.0 if scored else number(optional("area") or "0"),
-                (number(size[0]), number(size[1])) if all(size) else None,
-            )
+            yield row_of(line, fields)
         except ValueError as error:
             raise ValueError(f"{file}:{line}: {error}") from None
 

@@ -32,6 +32,22 @@ def looks_like_yolo(text: str) -> bool:
     return len(fields) == 4 and all(NUMBER.fullmatch(f) and abs(float(f)) <= 1 for f in fields)
 
 
+def parse_plain(text: str, scored: bool) -> tuple[list[str], list[float]] | None:
+    """The quick way for the usual file, where every line is one word and then the numbers.
+
+    Returns the labels, and all numbers in the order of the file.
+    """
+    width, fields = 5 + scored, text.split()
+    if spaced(text) != text or {*map(len, map(str.split, text.splitlines()))} != {width}:
+        return None
+    labels = fields[::width]
+    del fields[::width]
+    try:
+        return labels, list(map(float, fields))
+    except ValueError:
+        return None
+
+
 def parse(
     file: Path, text: str, layout: str, scored: bool, has_keypoints: bool = False
 ) -> Iterator[Row]:

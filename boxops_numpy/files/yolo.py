@@ -14,12 +14,12 @@ from boxops_numpy.files.side import as_name, read_text
 
 class _Names(msgspec.Struct):
     names: list[str] | dict[int, str]
+    kpt_shape: list[int] | None = None
 
 
 class _Splits(msgspec.Struct):
     val: str | list[str]
     path: str = ""
-    kpt_shape: list[int] | None = None
 
 
 _Part = TypeVar("_Part", _Names, _Splits)
@@ -29,7 +29,6 @@ class Split(NamedTuple):
     names: list[str]  # of the images
     photos: list[Path]
     labels: list[Path | None]  # a background image needs no file
-    has_keypoints: bool
 
 
 def is_yaml(path: Path) -> bool:
@@ -62,6 +61,11 @@ def read_names(file: Path) -> dict[Id, str]:
     return named
 
 
+def has_keypoints(names_file: Path | None) -> bool:
+    """Whether the numbers after a row's box are keypoints, and the row no polygon."""
+    return bool(names_file and is_yaml(names_file) and _load(names_file, _Names).kpt_shape)
+
+
 def read_split(file: Path) -> Split:
     splits = _load(file, _Splits)
     root = file.parent / Path(splits.path).expanduser()
@@ -77,7 +81,7 @@ def read_split(file: Path) -> Split:
     names = from_file_names([str(photo.relative_to(common)) for photo in photos])
     if names is None:
         raise ValueError(f"{file}: two images of `val` have the same name")
-    return Split(names, photos, labels, splits.kpt_shape is not None)
+    return Split(names, photos, labels)
 
 
 def _photos(file: Path, root: Path, entry: str) -> list[Path]:

@@ -5,6 +5,6 @@ it allows, and `check` scores them on a sample of images.
 """
 
 from boxops_numpy.readings.choices import Readings, Renumbering
-from boxops_numpy.readings.verdict import check
+from boxops_numpy.readings.verdict import check, check_alone
 
-__all__ = ["Readings", "Renumbering", "check"]
+__all__ = ["Readings", "Renumbering", "check", "check_alone"]

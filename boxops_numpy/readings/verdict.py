@@ -12,7 +12,7 @@ from itertools import product
 
 import numpy as np
 
-from boxops_numpy.dataset import FORMATS, Dataset, many_are_inverted
+from boxops_numpy.dataset import FORMATS, Dataset, from_xywh, many_are_inverted
 from boxops_numpy.readings.choices import Change, Readings
 from boxops_numpy.readings.sample import Pairing, Placement, Sample, reread
 
@@ -21,16 +21,21 @@ _LOSS_WEIGHT = 3  # what a reading stops explaining counts this many times again
 _BOX_LEAD = 1.5
 _BOX_LEAD_PER_TRIED, _BOX_LEAD_PER_PLACED = 0.05, 0.15  # for each detection, and each on a truth
 _CLASS_LEAD = 6
-_CLASS_LEAD_IF_MENDING = 4  # if it also gives every detected class a partner in the truth
-_CLASS_LEAD_IF_DECLARED = 2  # if, besides, the truth's list of classes is known to be whole
+_CLASS_LEAD_IF_MENDING = 4  # if it mends three classes, or leaves no detected class unpaired
+_CLASS_LEAD_IF_DECLARED = 2  # if it leaves none unpaired, and the truth lists all its classes
 _ABOVE_CHANCE = 0.3  # Cohen's kappa of the classes under another numbering
 _SUSPECTS = 16  # detections of classes that the truth lacks join the sample
 _FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
+_CORNER_BOXES, _CORNER_PLACES = 2000, 16  # that are looked at, and that they must be spread over
+_JUST_BEFORE, _JUST_BEFORE_SHARE = 0.85, 0.1  # x1 / x2 exceeds the first in this share of corners
+_CORRELATION = 0.2  # of x1 and x2
 _FEWEST_UNRUN, _UNRUN_SHARE = 10, 1 / 3  # images with truths and no results
 # Where it was run, a detector that would not leave so many images empty reaches these:
 _GOOD_RECALL, _GOOD_CREDIT = 0.5, 0.25
 # A weaker one must reach this recall, and leave this share of all images more empty than expected.
 _SOME_RECALL, _TOO_MANY_EMPTY = 0.1, 0.15
+
+_Reread = tuple[Change | None, np.ndarray]  # boxes in xywh, and the change that gives them
 
 _BOXES = {
     "xyxy": "corners (x1 y1 x2 y2)",
@@ -61,6 +66,32 @@ def check(dataset: Dataset, readings: Readings) -> None:
         raise ValueError(readings.fault)
 
 
+def check_alone(xywh: np.ndarray, fmt: str | None) -> None:
+    """Raises `ValueError` if the detections, even with no truth to go by, are in another format."""
+    if _look_like_corners(xywh, fmt):
+        raise ValueError(
+            f"it looks as if the detections' boxes are {_BOXES['xyxy']}: each size exceeds its "
+            "position, and grows with it. Pass --detection-layout xyxy, or --as-given."
+        )
+
+
+def _look_like_corners(xywh: np.ndarray, fmt: str | None) -> bool:
+    """A far corner moves with the near one and often lies just past it, but never before it."""
+    if fmt in (None, "xyxy") or len(xywh) < _CORNER_PLACES:
+        return False
+    numbers = from_xywh(xywh[:: -(-len(xywh) // _CORNER_BOXES)], str(fmt))
+    starts, ends = numbers[:, :2], numbers[:, 2:]
+    if (ends < starts).any(1).mean() > 0.01 or not numbers.std(0).all():
+        return False
+    if ((starts > _JUST_BEFORE * ends).mean(0) < _JUST_BEFORE_SHARE).any():
+        return False
+    # Many boxes on a few objects say no more than those objects do.
+    places = np.unique(np.round(16 * starts / abs(ends).max()), axis=0)
+    return len(places) >= _CORNER_PLACES and bool(
+        (np.corrcoef(numbers.T).diagonal(2) > _CORRELATION).all()
+    )
+
+
 def _lead(other: np.ndarray, given: np.ndarray) -> float:
     gains = np.subtract(other, given, dtype=float)
     return float(np.where(gains > 0, gains, _LOSS_WEIGHT * gains).sum())
@@ -86,13 +117,11 @@ def _where(sample: Sample, readings: Readings) -> tuple[list[Change], Placement]
         pairing = sample.joined(join.table) if join else as_given
         truths = list(_formats("truth", pairing.truths.xywh, readings.formats[0]))
         found = list(_formats("detection", pairing.found_xywh, readings.formats[1]))
-        sound = [(change, xywh) for change, xywh in truths if _are_sound(xywh, pairing, readings)]
-        misread = bool(sound) and _are_unsound(pairing, readings)
-        if misread:
-            truths, to_beat = sound, np.zeros_like(to_beat)
+        if instead := _sound_truths(truths, pairing, readings):
+            truths, to_beat = instead, np.zeros_like(to_beat)
         for (truth_change, truth_xywh), (found_change, found_xywh) in product(truths, found):
             # Two sides that are misread alike overlap well too, and often better.
-            if truth_change and found_change and not misread:
+            if truth_change and found_change and not instead:
                 continue
             changes = [c for c in (join and join.change, truth_change, found_change) if c]
             if changes:
@@ -108,9 +137,7 @@ def _where(sample: Sample, readings: Readings) -> tuple[list[Change], Placement]
     return [], given
 
 
-def _formats(
-    role: str, xywh: np.ndarray, given: str | None
-) -> Iterator[tuple[Change | None, np.ndarray]]:
+def _formats(role: str, xywh: np.ndarray, given: str | None) -> Iterator[_Reread]:
     """The boxes as given, and in each other format that does not turn them inside out."""
     yield None, xywh
     for other in FORMATS:
@@ -129,14 +156,14 @@ def _misfits(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> int:
     return int(np.count_nonzero(wrong[:, 0] | wrong[:, 1]))
 
 
-def _are_sound(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> bool:
-    return _misfits(xywh, pairing, readings) == 0
-
-
-def _are_unsound(pairing: Pairing, readings: Readings) -> bool:
-    """Whether the truths as given make no sense, whatever was detected."""
-    xywh = pairing.truths.xywh
-    return many_are_inverted(xywh) or _misfits(xywh, pairing, readings) >= max(3, len(xywh) / 4)
+def _sound_truths(truths: list[_Reread], pairing: Pairing, readings: Readings) -> list[_Reread]:
+    """Those of the truths' formats that make sense, if the given one makes none on its own."""
+    (_, given), *others = truths
+    if _look_like_corners(given, readings.formats[0]):
+        return [(change, xywh) for change, xywh in others if change and "xyxy" in change.option]
+    if many_are_inverted(given) or _misfits(given, pairing, readings) >= max(3, len(given) / 4):
+        return [(change, xywh) for change, xywh in others if not _misfits(xywh, pairing, readings)]
+    return []
 
 
 def _which_class(
@@ -155,7 +182,8 @@ def _which_class(
         other = table[given]
         if (hits := np.count_nonzero(other == wanted)) <= most:
             continue
-        needed = _CLASS_LEAD
+        varied = len(np.unique(wanted[(other == wanted) & ~right])) >= 3
+        needed = _CLASS_LEAD_IF_MENDING if varied else _CLASS_LEAD
         if used is not None and (table[used] >= 0).all():
             whole = readings.declared is not None
             needed = _CLASS_LEAD_IF_DECLARED if whole else _CLASS_LEAD_IF_MENDING

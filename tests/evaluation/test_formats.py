@@ -63,6 +63,11 @@ def test_a_header_in_each_image_s_file_tells_the_order(tmp_path):
     assert evaluate("truth", write(tmp_path / "headed", files)).mAP == 1
 
 
+def test_a_table_need_not_list_its_backgrounds(tmp_path):
+    report = evaluate(write(tmp_path / "t.csv", "file,label,x,y,w,h\nb,cat,60,60,30,10"), "found")
+    assert (report.images, report.mAP, report.per_class["traffic light"]["fp"]) == (2, 1, 1)
+
+
 def test_a_table_s_flags_sizes_and_ids(tmp_path):
     truth = "image_id,width,height,class,xmin,ymin,xmax,ymax,difficult\n7,100,50,0,30,15,70,35,0\n"
     file = write(tmp_path / "t.csv", truth + "7,100,50,0,0,0,9,9,True\n")
@@ -79,6 +84,8 @@ def test_a_table_s_flags_sizes_and_ids(tmp_path):
         ("d.csv", "image,label,x1,y1,x2,y2\na,cat,1,2,3,4", "d.csv:1: the header has no score"),
         ("d.csv", "image,label,score,x1,y1,x2,y2\na,cat,0,9,1,2,3,4", "d.csv:2: the header has 7"),
         ("d.csv", "image;label;score;x1;y1;x2;y2\na;cat;1;1;2;1,234;4", "d.csv:2: expected a num"),
+        ("d.txt", "a cat .9 1 2 3 4\nb cat .9 1 2 3 4", "needs a header"),
+        ("d.csv", "a.jpg,.9,1,2,3,4", "needs a header"),
         ("d.csv", "shot,label,score,x1,y1,x2,y2\na,cat,1,1,2,3,4", "If 'shot' does"),
         ("d.csv", "Bild,Klasse,Wert,links,oben,rechts,unten\n", "A header must name"),
         ("d.txt", "cat 0,9 10 10 50 50", "Write decimals with a point"),
@@ -142,7 +149,7 @@ def test_files_that_are_not_read_are_named(tmp_path, capsys):
 
 def test_voc_results(tmp_path):
     rows = {
-        "traffic light.txt": "a 0.9 10 20 50 80\n",
+        "traffic light.txt": "image score x1 y1 x2 y2\na 0.9 10 20 50 80\n",
         "cat.txt": "b .5 60 60 90 70\nb .4 60 60 90 70\n",
     }
     assert evaluate("truth", Source(write(tmp_path / "bare", rows), "voc-results")).mAP == 1
@@ -207,6 +214,12 @@ def test_a_namesake_in_another_folder_is_a_background(tmp_path):
     found = {"day": {"1.txt": f"{ROW} .9"}, "night": {"2.txt": f"{ROW} .8"}}
     report = yolo(tmp_path, {"day": {"1.txt": ROW, "2.txt": ROW}}, found)
     assert (report.images, report.per_class["0"]["tp"]) == (3, 1)
+
+
+def test_keypoints_are_no_polygon(tmp_path):
+    names = write(tmp_path / "data.yaml", "kpt_shape: [2, 2]\nnames: [person]")
+    sides = {"a.txt": f"{ROW} .4 .4 .6 .6"}, {"a.txt": f"{ROW} .3 .7 .7 .3 0.9"}
+    assert yolo(tmp_path, *sides, names=names).mAP == 1
 
 
 def test_only_identical_rows_count_once(tmp_path):

@@ -150,6 +150,17 @@ def test_corners_in_the_truth_are_named(stops_then_gives, true_map, both):
     )
 
 
+def test_corners_show_without_a_truth_or_sizes(stops_then_gives, true_map, tmp_path, capsys):
+    truth = scene(1, 60, [1, 2], 3)
+    found = detect(1, truth)
+    unsized = {"annotations": in_format(truth["annotations"], "xyxy")}
+    assert stops_then_gives(unsized, in_format(found, "xyxy"))[1] == true_map(truth, found)
+    assert main(["nms", "d.json", "-o", "kept.json"]) == 2
+    assert "Pass --detection-layout xyxy" in capsys.readouterr().err
+    for arguments in ("d.json --detection-layout xyxy", "d.json --as-given", "b.json"):
+        assert main(["nms", *arguments.split(), "-o", "kept.json"]) == 0
+
+
 def as_text(boxes, images):
     files = {f"{image['id'] - 1}.txt": "" for image in images}
     for box in boxes:
@@ -290,6 +301,15 @@ def test_right_input_never_stops(tmp_path, detector, images, per_image):
         converted = truth | {"annotations": in_format(truth["annotations"], fmt)}
         evaluator.update(*as_arrays(converted, in_format(found, fmt)))
         assert evaluator.compute().mAP == pytest.approx(report.mAP, abs=1e-9)
+
+
+def test_large_objects_in_photos_of_many_sizes_are_no_corners(true_map):
+    truth = scene(10, 60, [1], 1, large=True)
+    for box, image in zip(truth["annotations"], truth["images"], strict=True):
+        scale = image["id"] / 6
+        box["bbox"] = [scale * x for x in box["bbox"]]
+        image |= {"width": 640 * scale, "height": 480 * scale}
+    assert true_map(truth, detect(10, truth, clutter=0)) > 0.4
 
 
 def test_a_detector_that_always_says_one_class_does_not_stop(true_map):
