@@ -27,7 +27,7 @@ _ABOVE_CHANCE = 0.3  # Cohen's kappa of the classes under another numbering
 _SUSPECTS = 16  # detections of classes that the truth lacks join the sample
 _FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
 _CORNER_BOXES, _CORNER_PLACES = 2000, 16  # that are looked at, and that they must be spread over
-_JUST_BEFORE, _JUST_BEFORE_SHARE = 0.85, 0.1  # x1 / x2 exceeds the first in this share of corners
+_JUST_BEFORE, _JUST_BEFORE_SHARE = 0.85, 0.05  # x1 / x2 exceeds this, in that share of corners
 _CORRELATION = 0.2  # of x1 and x2
 _FEWEST_UNRUN, _UNRUN_SHARE = 10, 1 / 3  # images with truths and no results
 # Where it was run, a detector that would not leave so many images empty reaches these:
@@ -83,7 +83,7 @@ def _look_like_corners(xywh: np.ndarray, fmt: str | None) -> bool:
     starts, ends = numbers[:, :2], numbers[:, 2:]
     if (ends < starts).any(1).mean() > 0.01 or not numbers.std(0).all():
         return False
-    if ((starts > _JUST_BEFORE * ends).mean(0) < _JUST_BEFORE_SHARE).any():
+    if ((starts > _JUST_BEFORE * ends).sum(0) < max(3, _JUST_BEFORE_SHARE * len(ends))).any():
         return False
     # Many boxes on a few objects say no more than those objects do.
     places = np.unique(np.round(16 * starts / abs(ends).max()), axis=0)
