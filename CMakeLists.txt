@@ -48,6 +48,7 @@ add_library(
   csrc/api/overlap.cpp
   csrc/api/results.cpp
   csrc/api/suppression.cpp
+  csrc/api/task_aligned.cpp
   csrc/cpu/dispatch.cpp
   csrc/cpu/scratch.cpp
   csrc/cpu/threads.cpp
@@ -70,6 +71,7 @@ function(boxops_simd_target name)
     csrc/cpu/layout.cpp
     csrc/cpu/match_anchors.cpp
     csrc/cpu/match_boxes.cpp
+    csrc/cpu/match_task_aligned.cpp
     csrc/cpu/multiclass_nms.cpp
     csrc/cpu/nms.cpp
     csrc/cpu/reader.cpp

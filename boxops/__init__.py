@@ -29,6 +29,7 @@ from boxops.overlap import (
 )
 from boxops.patch import patch_torchvision
 from boxops.suppression import batched_nms, nms, soft_nms
+from boxops.task_aligned import match_task_aligned
 
 __all__ = [
     "Detections",
@@ -51,6 +52,7 @@ __all__ = [
     "masks_to_boxes",
     "match_anchors",
     "match_boxes",
+    "match_task_aligned",
     "multiclass_nms",
     "nms",
     "onnx",

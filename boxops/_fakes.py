@@ -84,6 +84,21 @@ def _match_boxes(detections: Tensor, truths: Tensor, *options: object) -> tuple[
     )
 
 
+@register_fake("boxops::match_task_aligned")
+def _match_task_aligned(
+    scores: Tensor, boxes: Tensor, points: Tensor, truths: Tensor, labels: Tensor, *options: object
+) -> tuple[Tensor, Tensor]:
+    if scores.dim() != 3:
+        raise ValueError(f"scores must have shape [B, A, C], got {list(scores.shape)}")
+    others = {"boxes": boxes, "points": points, "truths": truths, "labels": labels}
+    for name, other in others.items():
+        check_same_device("scores", scores, name, other)
+    return (
+        scores.new_empty(scores.shape[:2], dtype=torch.int64),
+        scores.new_empty(scores.shape[:2], dtype=torch.float32),
+    )
+
+
 def _kept_indices(boxes: Tensor, *others: object) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 

@@ -15,6 +15,7 @@ GPU_OPS = (
     "box_iou_backward",
     "box_iou_loss",
     "match_anchors",
+    "match_task_aligned",
     "multiclass_nms",
     "nms",
     "soft_nms",

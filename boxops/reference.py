@@ -205,6 +205,64 @@ def match_anchors(
     return matches, best_iou
 
 
+def _holds(truths: Tensor, points: Tensor, min_size: float, fmt: str) -> Tensor:
+    """Whether each point is strictly inside each truth whose short sides have grown, `[G, A]`."""
+    low, high = _corners(truths, fmt, points.dtype)[:, None].chunk(2, -1)
+    short, centre = high - low < points.new_tensor(min_size), (low + high) / 2
+    low = torch.where(short, centre - min_size / 2, low)
+    high = torch.where(short, centre + min_size / 2, high)
+    return ((low < points) & (points < high)).all(-1)
+
+
+def _highest(values: Tensor, allowed: Tensor, count: int) -> Tensor:
+    """In each row, the `count` highest of the allowed values: the first ones on a tie."""
+    order = values.masked_fill(~allowed, -1).argsort(dim=1, descending=True, stable=True)
+    return allowed & (order.argsort(1) < count)
+
+
+def match_task_aligned(
+    scores: Tensor,
+    boxes: Tensor,
+    points: Tensor,
+    truths: Tensor,
+    labels: Tensor,
+    topk: int = 10,
+    alpha: float = 0.5,
+    beta: float = 6.0,
+    min_size: float = 0.0,
+    final_topk: int | None = None,
+    fmt: str = "xyxy",
+) -> tuple[Tensor, Tensor]:
+    """Each anchor's truth and weight, image by image, through matrices of truths by anchors."""
+    dtype = _compute_type(scores, boxes, points, truths)
+    scores, boxes, points, truths = (x.to(dtype) for x in (scores, boxes, points, truths))
+    matches = scores.new_full(scores.shape[:2], -1, dtype=torch.int64)
+    weights = scores.new_zeros(scores.shape[:2], dtype=torch.float32)
+
+    def positive(values: Tensor) -> Tensor:
+        return torch.where(values > 0, values, 0.0)  # NaN too becomes 0
+
+    for image, label in enumerate(labels.long()):
+        real = torch.nonzero((label >= 0) & (label < scores.shape[2]))[:, 0]
+        if len(real) == 0 or len(points) == 0:
+            continue
+        candidate = _holds(truths[image, real], points, min_size, fmt)
+        overlap = positive(box_iou(truths[image, real], boxes[image], fmt, "ciou"))
+        metric = positive(positive(scores[image].T[label[real]]) ** alpha * overlap**beta)
+
+        claims = _highest(metric, candidate & (metric > 0), topk)
+        closest = _highest(overlap.T, candidate.T, 1).T
+        has = torch.where(claims.sum(0) > 1, closest, claims)
+        if final_topk is not None:
+            has = _highest(metric, has, final_topk)
+
+        top_overlap, top_metric = (x.where(has, 0.0).amax(1, True) for x in (overlap, metric))
+        truth, anchor = torch.nonzero(has).unbind(1)
+        matches[image, anchor] = real[truth]
+        weights[image, anchor] = (metric * top_overlap / (top_metric + 1e-9))[has].float()
+    return matches, weights
+
+
 def nms(
     boxes: Tensor,
     scores: Tensor,

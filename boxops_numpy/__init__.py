@@ -12,6 +12,7 @@ from boxops_numpy import _native  # noqa: F401
 from boxops_numpy.matching import match_anchors, match_boxes
 from boxops_numpy.overlap import box_iou
 from boxops_numpy.suppression import Detections, batched_nms, multiclass_nms, nms, soft_nms
+from boxops_numpy.task_aligned import match_task_aligned
 from boxops_numpy.threads import get_num_threads, set_num_threads
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "get_num_threads",
     "match_anchors",
     "match_boxes",
+    "match_task_aligned",
     "multiclass_nms",
     "nms",
     "set_num_threads",

@@ -98,7 +98,7 @@ def judge(result, expected, op, *args, **keywords):
             return  # torch adds up the runs of a longer sum, in each device's own order
     elif op == "soft_nms" and "linear" not in words:
         assert_near(result, expected, 1e-12, scale=1e-30)
-    elif "ciou" in words:
+    elif "ciou" in words or op == "match_task_aligned":
         assert_near(result, expected, 1e-12)
     elif words & set(ROTATED):
         assert_near(result, expected, 1e-6)

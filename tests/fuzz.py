@@ -11,6 +11,7 @@ import sys
 import torch
 
 from tests import generators as make
+from tests import heads
 from tests.backends import BACKENDS, ask_oracle, judge
 from tests.generators import pick
 
@@ -99,6 +100,21 @@ def draw_match_anchors(rng, most):
     return truths, anchors, high, low, bool(rng.random() < 0.7)
 
 
+def draw_match_task_aligned(rng, most):
+    sizes = draw_size(rng, 4), draw_size(rng, most // 2), draw_size(rng, 40), draw_size(rng, 6)
+    fmt, layout = pick(rng, make.FORMATS), pick(rng, TAME_LAYOUTS)
+    scores, *geometry, labels = heads.scene(rng, *sizes, layout=layout, fmt=fmt)
+    if rng.random() < 0.5:
+        scores = make.scores(rng, *scores.shape, kind=pick(rng, ("tied", "constant")))
+    dtypes = (torch.float32,) * 12 + make.FLOATS + (torch.int32,)
+    tensors = [scores.to(pick(rng, make.FLOATS)), *(x.to(pick(rng, dtypes)) for x in geometry)]
+    tensors.append(labels.to(pick(rng, make.INTEGERS)))
+    topk, final_topk = pick(rng, (10, draw_size(rng, 100))), draw_limit(rng, 40)
+    exponents = pick(rng, (0.5, 1.0, 0.0, 0.3)), pick(rng, (6.0, 2.0, 0.0, 1.7))
+    options = topk, *exponents, pick(rng, (0.0, 4.0, 16.0)), final_topk, fmt
+    return *(draw_view(rng, tensor) for tensor in tensors), *options
+
+
 def draw_nms(rng, most):
     count = pick(rng, (draw_size(rng, most), int(rng.integers(most))))
     threshold, fmt, metric = draw_threshold(rng), "xyxy", pick(rng, ("iou", "iou", "ios", "diou"))
@@ -152,6 +168,7 @@ DRAWS = {
     "box_iou_loss": draw_box_iou_loss,
     "box_iou_backward": draw_box_iou_backward,
     "match_anchors": draw_match_anchors,
+    "match_task_aligned": draw_match_task_aligned,
     "soft_nms": draw_soft_nms,
     "nms": draw_nms,
     "batched_nms": draw_batched_nms,

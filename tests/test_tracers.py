@@ -34,6 +34,8 @@ CALLS = [
     "masks_to_boxes(boxes.view(-1, 2, 2) > 50)",
     "match_anchors(boxes, others, 0.7, 0.3)",
     "match_boxes(boxes, others)",
+    "match_task_aligned(scores[None, :, None], boxes[None], boxes[:, :2] + 5, others[None], "
+    "labels[None], 3, 1.0, 2.0, 30.0, 2)",
     f"multiclass_nms({HEAD})[:4]",
     "nms(boxes, scores, 0.5)",
     "remove_small_boxes(boxes, 20.0)",

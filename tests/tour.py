@@ -9,6 +9,7 @@ import torch
 
 import boxops  # noqa: F401
 from tests import generators as make
+from tests import heads
 from tests.backends import assert_same
 
 
@@ -38,6 +39,7 @@ def calls_with_answers(half_tile):
             True,
         ),
         ("match_anchors", boxes[: few // 2 + 9], boxes[-600:], 0.7, 0.3, True),
+        ("match_task_aligned", *heads.scene(rng, 2, 300, 3, 2), 40, 0.5, 6.0, 60.0, 35),
         ("soft_nms", boxes[:few], scores[:few], 0.3, 0.5, 0.001, "gaussian", None, 60),
         ("nms", boxes[:few], scores[:few], 0.5),
         ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),

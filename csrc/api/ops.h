@@ -47,4 +47,9 @@ BOXOPS_EXPORT void multiclass_nms(Call& call, View boxes, View scores, double sc
                                   double iou_threshold, int64_t max_output, bool multi_label,
                                   bool class_agnostic, Limit max_candidates, Text fmt);
 
+// task_aligned.cpp
+BOXOPS_EXPORT void match_task_aligned(Call& call, View scores, View boxes, View points, View truths,
+                                      View labels, int64_t topk, double alpha, double beta,
+                                      double min_size, Limit final_topk, Text fmt);
+
 }  // namespace boxops::api

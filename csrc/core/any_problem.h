@@ -13,6 +13,7 @@ struct MatchProblem;
 struct MulticlassProblem;
 struct NmsProblem;
 struct SoftNmsProblem;
+struct TaskAlignedProblem;
 
 // clang-format off
 using AnyProblem = std::variant<
@@ -22,7 +23,8 @@ using AnyProblem = std::variant<
     const MatchProblem*,
     const MulticlassProblem*,
     const NmsProblem*,
-    const SoftNmsProblem*>;
+    const SoftNmsProblem*,
+    const TaskAlignedProblem*>;
 // clang-format on
 
 }  // namespace boxops

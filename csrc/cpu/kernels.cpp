@@ -11,6 +11,7 @@ void run(const MatchProblem& problem, int threads);
 void run(const MulticlassProblem& problem, int threads);
 void run(const NmsProblem& problem, int threads);
 void run(const SoftNmsProblem& problem, int threads);
+void run(const TaskAlignedProblem& problem, int threads);
 
 void run_any(AnyProblem problem, int threads) {
   std::visit([=](const auto* known) { run(*known, threads); }, problem);

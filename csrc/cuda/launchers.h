@@ -15,6 +15,7 @@ void run(const IouProblem& problem, Context& context);
 void run(const MulticlassProblem& problem, Context& context);
 void run(const NmsProblem& problem, Context& context);
 void run(const SoftNmsProblem& problem, Context& context);
+void run(const TaskAlignedProblem& problem, Context& context);
 
 // An op without a launcher is registered for the CPU alone, and never gets here.
 template <class Problem>

@@ -69,6 +69,9 @@ void bind_ops(py::module_& module) {
          {"truths", "anchors", "high_threshold", "low_threshold", "allow_low_quality_matches"});
   define(module, "match_boxes", api::match_boxes,
          {"detections", "truths", "method", "iou_threshold", scores});
+  define(module, "match_task_aligned", api::match_task_aligned,
+         {scores, "boxes", "points", "truths", "labels", "topk", "alpha", "beta", "min_size",
+          "final_topk", "fmt"});
   define(module, "multiclass_nms", api::multiclass_nms,
          {"boxes", scores, "score_threshold", "iou_threshold", "max_output", "multi_label",
           "class_agnostic", "max_candidates", "fmt"});

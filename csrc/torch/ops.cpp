@@ -55,6 +55,17 @@ auto match_boxes(const Tensor& detections, const Tensor& truths, Text method, do
   return call.results<2>();
 }
 
+auto match_task_aligned(const Tensor& scores, const Tensor& boxes, const Tensor& points,
+                        const Tensor& truths, const Tensor& labels, int64_t topk, double alpha,
+                        double beta, double min_size, Limit final_topk, Text fmt) {
+  TensorCall call("scores", scores);
+  api::match_task_aligned(call, call.first(), call.view("boxes", boxes),
+                          call.view("points", points), call.view("truths", truths),
+                          call.view("labels", labels), topk, alpha, beta, min_size, final_topk,
+                          fmt);
+  return call.results<2>();
+}
+
 Tensor nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, Limit max_output,
            Text fmt, Text metric) {
   TensorCall call("boxes", boxes);
@@ -105,6 +116,10 @@ void define_schemas(Library& library) {
       "match_boxes(Tensor detections, Tensor truths, str method='optimal', "
       "float iou_threshold=0., Tensor? scores=None) -> (Tensor, Tensor)");
   library.def(
+      "match_task_aligned(Tensor scores, Tensor boxes, Tensor points, Tensor truths, "
+      "Tensor labels, int topk=10, float alpha=0.5, float beta=6., float min_size=0., "
+      "int? final_topk=None, str fmt='xyxy') -> (Tensor, Tensor)");
+  library.def(
       "nms(Tensor boxes, Tensor scores, float iou_threshold, int? max_output=None, "
       "str fmt='xyxy', str metric='iou') -> Tensor");
   library.def(
@@ -126,6 +141,7 @@ void register_kernels(Library& library) {
   library.impl("box_iou_loss", boxed<box_iou_loss>);
   library.impl("box_iou_backward", boxed<box_iou_backward>);
   library.impl("match_anchors", boxed<match_anchors>);
+  library.impl("match_task_aligned", boxed<match_task_aligned>);
   library.impl("nms", boxed<nms>);
   library.impl("batched_nms", boxed<batched_nms>);
   library.impl("soft_nms", boxed<soft_nms>);

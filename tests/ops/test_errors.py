@@ -23,6 +23,10 @@ GOOD = {
         "high_threshold": 0.5,
         "low_threshold": 0.5,
     },
+    "match_task_aligned": {
+        **{"scores": zeros(2, 3, 5), "boxes": zeros(2, 3, 4), "points": zeros(3, 2)},
+        **{"truths": zeros(2, 6, 4), "labels": zeros(2, 6).long(), "topk": 2},
+    },
     "soft_nms": {"boxes": zeros(3, 4), "scores": zeros(3), "iou_threshold": 0.5, "sigma": 0.5},
     "nms": {"boxes": zeros(3, 4), "scores": zeros(3), "iou_threshold": 0.5},
     "batched_nms": {
@@ -65,6 +69,11 @@ def refused(name, accepted, got):
         (["box_iou_backward"], "gradient", "[2, 3, 5]", [[], [3, 5], [2, 5, 3], [1, 2, 3, 5]]),
         (["match_anchors"], "truths", "[N, 4]", [[], [4], [2, 5], [1, 2, 4]]),
         (["match_anchors"], "anchors", "[A, 4]", [[], [4], [3, 5], [1, 3, 4]]),
+        (["match_task_aligned"], "scores", "[B, A, C]", [[], [2, 3], [2, 3, 5, 1]]),
+        (["match_task_aligned"], "boxes", "[2, 3, 4]", [[0], [3, 4], [1, 3, 4], [2, 3, 5]]),
+        (["match_task_aligned"], "points", "[3, 2]", [[], [2, 3], [3, 4], [2, 3, 2]]),
+        (["match_task_aligned"], "truths", "[B, G, 4]", [[0], [6, 4], [1, 6, 4], [2, 6, 5]]),
+        (["match_task_aligned"], "labels", "[2, 6]", [[], [6], [2, 5], [1, 6], [2, 6, 1]]),
         ([*NMS, "soft_nms"], "boxes", "[N, 4]", [[], [4], [3, 5], [4, 3], [1, 3, 4]]),
         ([*NMS, "soft_nms"], "scores", "[3]", [[], [0], [2], [4], [3, 1], [1, 3]]),
         (["batched_nms"], "idxs", "[3]", [[], [0], [2], [4], [3, 1]]),
@@ -94,10 +103,11 @@ def test_dtypes(torch_backend, op):
     never = {torch.bool: "Bool", torch.complex64: "ComplexFloat", torch.float8_e5m2: "Float8_e5m2"}
     also = {"scores": {torch.int64: "Long"}, "idxs": {torch.float32: "Float"}}
     also["gradient"] = also["scores"]
+    also["labels"] = also["idxs"]
     for name, good in GOOD[op].items():
         if torch.is_tensor(good):
             for dtype, spelled in (never | also.get(name, {})).items():
-                with refused(name, "integer" if name == "idxs" else "float32", spelled):
+                with refused(name, "integer" if name in ("idxs", "labels") else "float32", spelled):
                     call(torch_backend, op, **{name: good.to(dtype)})
 
 
@@ -113,6 +123,13 @@ def test_dtypes(torch_backend, op):
         (["match_anchors"], "high_threshold", "[0, 1]", NOT_FRACTIONS),
         (["match_anchors"], "low_threshold", "[0, 1]", NOT_FRACTIONS),
         (["match_anchors"], "low_threshold", "at most high_threshold, 0.5", [0.6]),
+        *(
+            (["match_task_aligned"], name, "finite and 0 or more", [-1e-300, math.inf, math.nan])
+            for name in ("alpha", "beta", "min_size")
+        ),
+        (["match_task_aligned"], "topk", "0 or more", [-1, -(2**63)]),
+        (["match_task_aligned"], "final_topk", "0 or more", [-1, -(2**63)]),
+        (["match_task_aligned"], "fmt", "'xyxy', 'xywh'", ["", "xywhr", "xyxyxyxy"]),
         (["soft_nms"], "sigma", "above 0", [0, -1, math.nan]),
         (["soft_nms"], "method", "'gaussian' or 'linear'", ["", "hard"]),
         (ALL_NMS, "iou_threshold", "[0, 1]", NOT_FRACTIONS),
@@ -202,6 +219,6 @@ def test_cuda_and_cpu_tensors_do_not_mix(op):
     for name, good in GOOD[op].items():
         if torch.is_tensor(good):
             with pytest.raises(
-                ValueError, match=r"must be on the device of (boxes|truths).*cuda:0"
+                ValueError, match=r"must be on the device of (boxes|truths|scores).*cuda:0"
             ):
                 getattr(torch.ops.boxops, op)(**GOOD[op] | {name: good.cuda()})
