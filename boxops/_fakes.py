@@ -12,6 +12,7 @@ from boxops import _native
 from boxops._checks import as_rows, check_same_device
 from boxops._dtypes import compute_type, result_type
 from boxops._torch_private import allow_any_strides
+from boxops_numpy._formats import box_width
 
 # The kernels take any strides. Made to reproduce the zero strides of an expanded gradient, Inductor
 # can overwrite a number that it still reads.
@@ -59,9 +60,10 @@ def _box_iou_backward(
     by_second: bool,
 ) -> Tensor:
     count = gradient.shape[-1 if aligned or by_second else -2]
+    width = box_width("fmt", fmt)
     return boxes1.new_empty(
-        (*gradient.shape[: -1 if aligned else -2], count, 4),
-        dtype=compute_type([boxes1, boxes2]),
+        (*gradient.shape[: -1 if aligned else -2], count, width),
+        dtype=compute_type([boxes1, boxes2]) if width == 4 else torch.float64,
     )
 
 

@@ -7,18 +7,12 @@ from torch import Tensor
 
 from boxops._autograd import register_gradient, register_no_gradient
 from boxops._native import OPS
-from boxops_numpy._formats import ROTATED_FORMATS
 
 _Gradients = tuple[Tensor | None, ...]
 
 
 def _keep_box_iou(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     boxes1, boxes2, fmt, metric, aligned, eps = inputs
-    if fmt in ROTATED_FORMATS:
-        raise NotImplementedError(
-            f"box_iou has no gradient for rotated boxes (fmt={fmt!r}). "
-            "Detach the boxes, or call it under torch.no_grad()."
-        )
     ctx.save_for_backward(boxes1, boxes2)
     ctx.options = (fmt, metric, aligned, eps, False)
 

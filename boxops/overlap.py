@@ -23,13 +23,14 @@ def box_iou(
         boxes2: `[..., M, 4]`. The leading dimensions broadcast.
         fmt: `"xyxy"`, `"xywh"`, `"cxcywh"`, or the rotated `"cxcywhr"`, `"xywhr"`, `"xyxyxyxy"`.
         metric: the intersection over the union (`"iou"`), over the smaller box (`"ios"`) or over
-            the first box (`"iof"`); for axis-aligned boxes also `"giou"`, `"diou"` or `"ciou"`.
+            the first box (`"iof"`); for axis-aligned boxes also `"giou"`, `"diou"` or `"ciou"`;
+            for rotated ones `"probiou"`, which compares them as Gaussians.
         aligned: pair each box only with the one in the same row.
         eps: added to the divisors of DIoU's and CIoU's penalties.
 
     Returns:
         `[..., N, M]`, or `[..., N]` if `aligned`: float64 if an input is, else float32.
-        Differentiable for axis-aligned boxes.
+        Differentiable, once.
     """
     check_tensor("boxes1", boxes1)
     check_tensor("boxes2", boxes2)

@@ -70,7 +70,7 @@ def _area_in_triangle(polygon: Tensor, triangle: Tensor) -> Tensor:
         depth = (_cross(end - start, polygon - start) * winding[..., None])[..., None]
         next_depth, step = depth.roll(-1, -2), polygon.roll(-1, -2) - polygon
         point = torch.where(depth > 0, polygon, start)
-        crossing = polygon + step * (depth / (depth - next_depth))
+        crossing = polygon + step * _ratio(depth, depth - next_depth)
         crossing = torch.where((depth > 0) != (next_depth > 0), crossing, point)
         polygon = torch.stack((point, crossing), -2).flatten(-3, -2)
     return _signed_area(polygon) * winding
@@ -119,6 +119,34 @@ def _aspect_angle(boxes: Tensor) -> Tensor:
     return torch.where(height == 0, flat, torch.atan(_ratio(width, height)))
 
 
+def _gaussian(corners: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The centre and covariance of the mean sides' parallelogram, and whether it has an area."""
+    first, second, third, fourth = corners.unflatten(-1, (4, 2)).unbind(-2)
+    across, down = (second - first + third - fourth) / 2, (fourth - first + third - second) / 2
+    filled = _cross(across, down) != 0
+    sides = torch.stack((across, down), -1)
+    sides = torch.where(filled[..., None, None], sides, torch.eye(2).to(sides))
+    return (first + second + third + fourth) / 4, sides @ sides.mT / 12, filled
+
+
+def _determinant(matrix: Tensor) -> Tensor:
+    return _cross(matrix[..., 0], matrix[..., 1])
+
+
+def _probiou(a: Tensor, b: Tensor) -> Tensor:
+    """1 less the Hellinger distance of two Gaussians, by way of Bhattacharyya's."""
+    a_centre, a_covariance, a_filled = _gaussian(a)
+    b_centre, b_covariance, b_filled = _gaussian(b)
+    both, (dx, dy) = a_covariance + b_covariance, (a_centre - b_centre).unbind(-1)
+    spread = both[..., 1, 1] * dx**2 - 2 * both[..., 0, 1] * dx * dy + both[..., 0, 0] * dy**2
+    own = 4 * (_determinant(a_covariance) * _determinant(b_covariance)).sqrt()
+    distance = spread / _determinant(both) / 4 + (_determinant(both) / own).log() / 2
+    squared = 1 - torch.exp(-distance)
+    hellinger = torch.where(squared > 0, squared, 1.0).sqrt() * (squared > 0)
+    finite = a.isfinite().all(-1) & b.isfinite().all(-1)
+    return torch.where(a_filled & b_filled, 1 - hellinger, 0.0).masked_fill(~finite, torch.nan)
+
+
 def _overlap(
     a: Tensor,
     b: Tensor,
@@ -128,6 +156,8 @@ def _overlap(
     aspect_eps: float = 1e-7,
 ) -> Tensor:
     """The metric of `_corners` that broadcast against each other."""
+    if metric == "probiou":
+        return _probiou(a, b)
     overlap, inter, a_area, b_area = _areas(a, b)
     union = (a_area + b_area) - inter
     if metric == "ios":

@@ -27,7 +27,7 @@ def nms(
         iou_threshold: a box is dropped when its overlap with a kept box is above this, in [0, 1].
         max_output: return only this many, and stop as soon as they are found.
         fmt: as in `box_iou`.
-        metric: `"iou"`, `"ios"` or, for axis-aligned boxes, `"diou"`.
+        metric: `"iou"` or `"ios"`; also `"diou"` for axis-aligned boxes, `"probiou"` for rotated.
 
     Returns:
         int64 `[K]`, best first.

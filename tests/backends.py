@@ -45,9 +45,9 @@ def _by_autograd(gradient, boxes1, boxes2, fmt, metric, aligned, eps, loss, by_s
     """What `box_iou_backward` gives: one side's gradient, before it is summed over a broadcast."""
     sides = [boxes1, boxes2]
     wide = any(side.dtype == torch.float64 or not side.is_floating_point() for side in sides)
-    own = sides[by_second].to(torch.float64 if wide else torch.float32)
+    own = sides[by_second].to(torch.float64 if wide or fmt in ROTATED else torch.float32)
     shape = gradient.shape if aligned else (*gradient.shape[:-2], own.shape[-2])
-    sides[by_second] = own = own.expand(*shape, 4).clone().requires_grad_()
+    sides[by_second] = own = own.expand(*shape, -1).clone().requires_grad_()
     if loss:
         result = reference.box_iou_loss(*sides, metric, eps)
     else:
@@ -93,7 +93,7 @@ def judge(result, expected, op, *args, **keywords):
         gradient, *_, aligned, _, _, by_second = args
         assert result.shape == expected.shape
         scale = expected.abs().amax(-1, keepdim=True).clamp(min=1)
-        assert_near(result / scale, expected / scale, 1e-12)
+        assert_near(result / scale, expected / scale, 1e-7 if words & set(ROTATED) else 1e-12)
         if not aligned and gradient.shape[-2 if by_second else -1] > 64:
             return  # torch adds up the runs of a longer sum, in each device's own order
     elif op == "soft_nms" and "linear" not in words:

@@ -56,6 +56,11 @@ def draw_tame_boxes(rng, shape, fmt):
     return draw_view(rng, generator(rng, *shape, layout=layout, dtype=dtype, fmt=fmt))
 
 
+def draw_untied(rng, shape, fmt):
+    """Rotated boxes with no edge along another's, where the gradient is a matter of choice."""
+    return draw_view(rng, make.rotated_boxes(rng, *shape, dtype=pick(rng, make.EXPONENTS), fmt=fmt))
+
+
 def draw_sides(rng, most, fmt, aligned, draw):
     batch = [draw_size(rng, 3) for _ in range(draw_size(rng, 2))]
     rows, sides = draw_size(rng, most // 4), []
@@ -88,8 +93,11 @@ def draw_box_iou_backward(rng, most):
     fmt, metric = pick(rng, make.FORMATS), pick(rng, make.METRICS)
     if loss:
         fmt, metric, aligned = "xyxy", pick(rng, make.LOSSES), True
-    sides = draw_sides(rng, most, fmt, aligned, draw_tame_boxes)
-    shape = ask_oracle("box_iou", *sides, aligned=aligned).shape
+    draw = draw_tame_boxes
+    if not loss and rng.random() < 0.25:
+        fmt, metric, draw = pick(rng, make.ROTATED), pick(rng, make.ROTATED_METRICS), draw_untied
+    sides = draw_sides(rng, most, fmt, aligned, draw)
+    shape = ask_oracle("box_iou", *sides, fmt, aligned=aligned).shape
     gradient = draw_view(rng, torch.tensor(rng.normal(size=shape)).float())
     return gradient, *sides, fmt, metric, aligned, draw_eps(rng), loss, by_second
 
@@ -120,7 +128,8 @@ def draw_nms(rng, most):
     threshold, fmt, metric = draw_threshold(rng), "xyxy", pick(rng, ("iou", "iou", "ios", "diou"))
     if rng.random() < 0.15:
         # A threshold that no overlap ties with, as the oracle's overlaps round differently.
-        threshold, fmt, metric = rng.random(), pick(rng, make.ROTATED), pick(rng, ("iou", "ios"))
+        threshold, fmt = rng.random() ** pick(rng, (1, 8)), pick(rng, make.ROTATED)
+        metric = pick(rng, ("iou", "ios", "probiou"))
         boxes = draw_tame_boxes(rng, (count // 4,), fmt)
     elif rng.random() < 0.3:
         dtype = pick(rng, make.EXPONENTS)

@@ -107,15 +107,26 @@ def test_a_forward_derivative_is_refused(device, function):
         torch.func.jvp(partial(function, first), (second,), (second,))
 
 
+def rotated_leaves(device, *shapes, fmt="cxcywhr", dtype=torch.float64):
+    rng = make.seeded(2)
+    sides = (rng.uniform([0, 0, 8, 8, -180], [9, 9, 30, 30, 180], (*shape, 5)) for shape in shapes)
+    return [make.in_rotated_format(side, fmt).to(device, dtype).requires_grad_() for side in sides]
+
+
+@pytest.mark.parametrize("metric", make.ROTATED_METRICS)
 @pytest.mark.parametrize("fmt", make.ROTATED)
-def test_a_rotated_gradient_is_refused(device, fmt):
-    boxes = make.rotated_boxes(make.seeded(2), 5, fmt=fmt).to(device)
-    expected = boxops.box_iou(boxes, boxes, fmt)
-    boxes.requires_grad_()
-    with pytest.raises(NotImplementedError, match=f"no gradient for rotated boxes.*{fmt}"):
-        boxops.box_iou(boxes.detach(), boxes, fmt)
-    with torch.no_grad():
-        assert_same(boxops.box_iou(boxes, boxes, fmt), expected)
+def test_gradcheck_of_rotated_boxes(device, metric, fmt):
+    for aligned in (False, True):
+        function = partial(boxops.box_iou, fmt=fmt, metric=metric, aligned=aligned)
+        sides = rotated_leaves(device, (2, 3), (3,), fmt=fmt)
+        assert torch.autograd.gradcheck(function, sides, atol=1e-8, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", make.FLOATS, ids=str)
+def test_rotated_boxes_get_their_own_dtype(device, dtype):
+    sides = rotated_leaves(device, (5,), (7,), dtype=dtype)
+    ours, theirs = (partial(m.box_iou, fmt="cxcywhr") for m in (boxops, reference))
+    torch.testing.assert_close(gradients(ours, *sides), gradients(theirs, *sides))
 
 
 def test_matched_ious_and_decayed_scores_have_no_gradient(device):

@@ -20,11 +20,16 @@ def calls_with_answers(half_tile):
     labels, few = make.labels(rng, count), 2 * half_tile - 6
     first, second = (make.boxes(rng, 7, size, layout="lattice") for size in (30, 200))
     rotated = torch.cat((boxes[:few].abs(), 90 * scores[:few, None]), 1)
-    gradient = make.scores(rng, 7, 30, 60)
+    gradient, plain = make.scores(rng, 7, 30, 60), (False, 0.0, False, False)
     calls = [
         ("box_iou", first, second),
         ("box_iou", first.half(), second[:, 1:].double(), "xywh", "giou"),
         ("box_iou", rotated[:40], rotated[:50], "cxcywhr"),
+        ("box_iou", rotated[:40], rotated[:50], "xywhr", "probiou"),
+        *(
+            ("box_iou_backward", gradient[0], rotated[:30], rotated[:60], "cxcywhr", metric, *plain)
+            for metric in ("iou", "probiou")
+        ),
         ("box_iou_loss", first, second[:, :30], "ciou"),
         (
             "box_iou_backward",
@@ -43,6 +48,7 @@ def calls_with_answers(half_tile):
         ("soft_nms", boxes[:few], scores[:few], 0.3, 0.5, 0.001, "gaussian", None, 60),
         ("nms", boxes[:few], scores[:few], 0.5),
         ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),
+        ("nms", rotated[:100], scores[:100], 0.5, None, "cxcywhr", "probiou"),
         ("batched_nms", boxes, scores, labels, 0.5),
         ("multiclass_nms", boxes[None], make.scores(rng, 1, count, 2), 0.1, 0.5, count, True),
         ("multiclass_nms", second, make.scores(rng, 7, 200, 9).half(), 0.8, 0.5, 20),

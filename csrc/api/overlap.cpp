@@ -24,9 +24,6 @@ CheckedPairs check_pairs(View first, View second, Text fmt, Text metric, Use use
   Pairs& pairs = checked.pairs;
   pairs.boxes1 = box_view(first, format, "..., N");
   pairs.boxes2 = box_view(second, format, aligned ? "..., N" : "..., M");
-  if (use == kGradient && format.rotated) {
-    refuse("fmt", "be axis-aligned for a gradient", "'" + std::string(fmt) + "'");
-  }
   const Precision precision{*first.dtype, *second.dtype};
   pairs.formula = parse_formula(metric, use, format, precision.wide);
   checked.wide_result = precision.wide_result;
@@ -98,7 +95,7 @@ bool box_iou_backward(Call& call, View gradient, View boxes1, View boxes2, Text 
   if (by_second) swap_sides(problem);
   const Pairs& pairs = problem.pairs;
   std::vector<int64_t> shape(checked.shape.begin(), checked.shape.end() - (aligned ? 1 : 2));
-  shape.insert(shape.end(), {pairs.rows, 4});
+  shape.insert(shape.end(), {pairs.rows, numbers_in(pairs.boxes1.format)});
   const Dtype type = float_type(pairs.formula.wide);
   if (!has_elements(checked.shape)) {
     void* const zeros = allocate(call, 0, shape, type);

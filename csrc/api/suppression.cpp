@@ -30,6 +30,7 @@ NmsProblem check_nms(View boxes, const View& scores, OptionalView idxs, double i
   // Rotated boxes compute in double, yet must agree with the float that `box_iou` returns.
   const bool widened = problem.formula.wide && !wide;
   problem.iou_threshold = widened ? last_with_same_float(iou_threshold) : iou_threshold;
+  problem.boxes.deviations = deviations_for(problem.iou_threshold);
   problem.max_output = optional_limit("max_output", max_output, problem.count);
   return problem;
 }
@@ -119,7 +120,8 @@ void multiclass_nms(Call& call, View boxes, View scores, double score_threshold,
 
   const int64_t images = problem.images;
   const Dtype score_type = float_type(Precision{*scores.dtype}.wide_result);
-  problem.out = {allocate(call, 0, {images, max_output, 4}, float_type(problem.formula.wide)),
+  problem.out = {{allocate(call, 0, {images, max_output, 4}, float_type(problem.formula.wide)),
+                  problem.formula.wide},
                  allocate(call, 1, {images, max_output}, score_type),
                  allocate<int64_t>(call, 2, {images, max_output}, Dtype::i64),
                  allocate<int64_t>(call, 3, {images, max_output}, Dtype::i64),

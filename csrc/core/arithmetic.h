@@ -122,6 +122,19 @@ BOXOPS_INLINE V magnitude(V x) {
   }
 }
 
+// Correctly rounded on every device.
+template <class V>
+BOXOPS_INLINE V square_root(V x) {
+  if constexpr (kIsScalar<V>) {
+    return sizeof(V) == 4 ? V(sqrtf(float(x))) : V(sqrt(double(x)));
+  } else {
+    BOXOPS_UNROLL  // into one instruction
+        for (size_t lane = 0; lane < sizeof(V) / sizeof(Lane<V>); ++lane) x[lane] =
+            square_root<Lane<V>>(x[lane]);
+    return x;
+  }
+}
+
 // `a / b`, or 0 where `b` is 0.
 template <class V>
 BOXOPS_INLINE V ratio(V a, V b) {

@@ -7,6 +7,10 @@ namespace boxops {
 
 enum class Format : uint8_t { xyxy, xywh, cxcywh, cxcywhr, xywhr, xyxyxyxy };
 
+BOXOPS_INLINE constexpr int numbers_in(Format format) {
+  return format == Format::xyxyxyxy ? 8 : format >= Format::cxcywhr ? 5 : 4;
+}
+
 template <class V>
 struct Box {
   V x1, y1, x2, y2;
@@ -25,6 +29,10 @@ BOXOPS_INLINE Box<V> widened(const Box<V>& bounds, const Box<V>& box) {
           greater(box.y2, bounds.y2)};
 }
 
+// Two Gaussians that are this many of their standard deviations apart have a ProbIoU that rounds to
+// 0, in double.
+constexpr float kAllDeviations = 12.3f;
+
 // A caller's boxes. Box `i` starts at element `i * box_stride`.
 struct BoxView {
   Array values;
@@ -32,6 +40,8 @@ struct BoxView {
   int64_t coordinate_stride;
   Format format;
   bool packed;  // every box is four adjacent floats on a 16-byte boundary
+  // For ProbIoU: how far a box's bounds reach. NMS can do with less, by its threshold.
+  float deviations = kAllDeviations;
 };
 
 // The numbers of the box that starts at element `offset`, widened to the compute type `T`.

@@ -49,13 +49,25 @@ BOXOPS_INLINE Box<V> enclosing_gradient(const Box<V>& own, const Box<V>& other, 
           by.width * tie_share(own.x2, other.x2), by.height * tie_share(own.y2, other.y2)};
 }
 
+// Each geometry has these two, for its measured boxes.
+template <class V>
+BOXOPS_INLINE Box<V> area_gradient(const Upright::Measured<V>& own) {
+  return area_gradient(own.box);
+}
+
+template <class V>
+BOXOPS_INLINE Box<V> shared_gradient(const Upright::Measured<V>& own,
+                                     const Upright::Measured<V>& other, V) {
+  return intersection_gradient(own.box, other.box);
+}
+
 // Of the intersection over (the union + `epsilon`), for two measured boxes.
-template <class M, class V>
-BOXOPS_INLINE Box<V> iou_gradient(const M& own, const M& other, V epsilon) {
-  const V shared = intersection(own.box, other.box);
+template <class Geometry = Upright, class M, class V>
+BOXOPS_INLINE auto iou_gradient(const M& own, const M& other, V epsilon) {
+  const V shared = Geometry::shared(own, other);
   const V inverse = 1 / (((own.area + other.area) - shared) + epsilon), iou = shared * inverse;
-  return intersection_gradient(own.box, other.box) * ((1 + iou) * inverse) +
-         area_gradient(own.box) * (-iou * inverse);
+  return shared_gradient(own, other, shared) * ((1 + iou) * inverse) +
+         area_gradient(own) * (-iou * inverse);
 }
 
 // Turns derivatives by the corners into derivatives by the numbers of an axis-aligned format.

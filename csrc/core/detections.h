@@ -10,7 +10,7 @@ template <class T, class Wide>
 BOXOPS_INLINE void write_slot(const MulticlassProblem& problem, int64_t image, int64_t place,
                               const Box<T>& box, Wide score, int64_t label, int64_t index) {
   const int64_t slot = image * problem.max_output + place;
-  static_cast<Box<T>*>(problem.out.boxes)[slot] = box;
+  static_cast<Box<T>*>(problem.out.boxes.data)[slot] = box;
   static_cast<Wide*>(problem.out.scores)[slot] = score;
   problem.out.labels[slot] = label;
   problem.out.indices[slot] = index;

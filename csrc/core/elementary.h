@@ -67,24 +67,28 @@ BOXOPS_INLINE V arctangent(V a, V b) {
   return (a < 0) != (b < 0) ? -angle : angle;
 }
 
+template <class V>
 struct Direction {
-  double cosine, sine;
+  V cosine, sine;
 };
 
-// Exact at quarter turns.
-BOXOPS_INLINE Direction direction(double degrees) {
-  const Rounded<double> quarters(degrees / 90);
-  const double r = (degrees - 90 * quarters.whole) * (kPi / 180);
-  double cosine = 1, sine = 1;
+// Exact at quarter turns. `V` is made of doubles.
+template <class V>
+BOXOPS_INLINE Direction<V> direction(V degrees) {
+  using Bits = std::conditional_t<kIsScalar<V>, int64_t, decltype(degrees < 0)>;
+  const Rounded<V> quarters(degrees / 90);
+  const V r = (degrees - 90 * quarters.whole) * (kPi / 180);
+  V cosine = constant<V>(1), sine = cosine;
   BOXOPS_UNROLL
   for (int k = 16; k > 0; k -= 2) {
     cosine = 1 - cosine * (r * r * (1.0 / (k * (k - 1))));
     sine = 1 - sine * (r * r * (1.0 / (k * (k + 1))));
   }
   sine *= r;
-  const uint64_t turns = same_bits<uint64_t>(quarters.shifted);
-  const Direction odd = turns & 1 ? Direction{-sine, cosine} : Direction{cosine, sine};
-  return turns & 2 ? Direction{-odd.cosine, -odd.sine} : odd;
+  const Bits turns = same_bits<Bits>(quarters.shifted);
+  const auto quarter = (turns & 1) != 0, half = (turns & 2) != 0;
+  const Direction<V> odd{quarter ? -sine : cosine, quarter ? cosine : sine};
+  return {half ? -odd.cosine : odd.cosine, half ? -odd.sine : odd.sine};
 }
 
 }  // namespace boxops

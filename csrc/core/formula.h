@@ -3,8 +3,8 @@
 
 #include <tuple>
 
+#include "core/gaussian.h"
 #include "core/metrics.h"
-#include "core/rotated.h"
 
 namespace boxops {
 
@@ -27,9 +27,10 @@ inline constexpr std::tuple kMetrics{
     MetricRow<Giou>{"giou", kOverlap | kGradient | kLoss},
     MetricRow<Diou>{"diou", kOverlap | kGradient | kLoss | kSuppression},
     MetricRow<Ciou>{"ciou", kOverlap | kGradient | kLoss},
-    MetricRow<Iou<Rotated>>{"iou", kOverlap | kSuppression},
-    MetricRow<Ios<Rotated>>{"ios", kOverlap | kSuppression},
-    MetricRow<Iof<Rotated>>{"iof", kOverlap},
+    MetricRow<Iou<Rotated>>{"iou", kOverlap | kGradient | kSuppression},
+    MetricRow<Ios<Rotated>>{"ios", kOverlap | kGradient | kSuppression},
+    MetricRow<Iof<Rotated>>{"iof", kOverlap | kGradient},
+    MetricRow<ProbIou>{"probiou", kOverlap | kGradient | kSuppression},
 };
 constexpr size_t kMetricCount = std::tuple_size_v<decltype(kMetrics)>;
 

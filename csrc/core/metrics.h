@@ -2,7 +2,7 @@
 //
 // A metric is a geometry (see `Upright`) with
 //   value        the overlap of two measured boxes
-//   gradient     its derivative by the corners of `own`; axis-aligned boxes only
+//   gradient     its derivative by the corners of `own`
 //   kZeroApart   whether `value` is +0 for boxes that do not intersect
 //   kAtMostIou   whether `value` never exceeds the IoU, which lets NMS look less far
 #pragma once
@@ -43,8 +43,8 @@ struct Iou : Geometry {
   }
 
   template <class M, class V>
-  static BOXOPS_INLINE Box<V> gradient(const M& own, const M& other, const Epsilons<V>&, bool) {
-    return iou_gradient(own, other, V{});
+  static BOXOPS_INLINE auto gradient(const M& own, const M& other, const Epsilons<V>&, bool) {
+    return iou_gradient<Geometry>(own, other, V{});
   }
 };
 
@@ -67,14 +67,14 @@ struct Coverage : Geometry {
   }
 
   template <class M, class V>
-  static BOXOPS_INLINE Box<V> gradient(const M& own, const M& other, const Epsilons<V>&,
-                                       bool own_is_first) {
+  static BOXOPS_INLINE auto gradient(const M& own, const M& other, const Epsilons<V>&,
+                                     bool own_is_first) {
     const V inverse =
         1 / (own_is_first ? divisor(own.area, other.area) : divisor(other.area, own.area));
     const V share = kOverSmaller ? tie_share(other.area, own.area) : constant<V>(own_is_first);
-    const V covered = intersection(own.box, other.box) * inverse;
-    return intersection_gradient(own.box, other.box) * inverse +
-           area_gradient(own.box) * (-covered * share * inverse);
+    const V shared = Geometry::shared(own, other), covered = shared * inverse;
+    return shared_gradient(own, other, shared) * inverse +
+           area_gradient(own) * (-covered * share * inverse);
   }
 };
 
@@ -215,10 +215,12 @@ BOXOPS_INLINE auto measured(const BoxView& view, int64_t offset, int64_t box) {
 // threshold, then so is the true one, and the numerator is at least the rounded product.
 template <class Metric, class M, class V>
 BOXOPS_INLINE auto may_suppress(const M& kept, const M& other, V threshold) {
-  const V bound = Metric::shared_at_most(kept, other);
-  if constexpr (!Metric::kAtMostIou) {
-    return bound > 0;
+  if constexpr (!requires { Metric::shared_at_most(kept, other); }) {
+    return touches(kept.box, other.box) != 0;  // ProbIoU, which is not about a shared area
+  } else if constexpr (!Metric::kAtMostIou) {
+    return Metric::shared_at_most(kept, other) > 0;
   } else {
+    const V bound = Metric::shared_at_most(kept, other);
     return bound > 0 && bound >= threshold * ((kept.area + other.area) - bound);
   }
 }

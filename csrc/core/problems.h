@@ -88,13 +88,13 @@ struct GradientProblem {
   Array incoming;  // [batch.count, rows, columns], the last two with these strides
   int64_t row_stride, column_stride;
   int64_t run_length, runs;
-  void* out;  // contiguous [runs, batch.count, rows, 4], in the compute type
+  void* out;  // contiguous [runs, batch.count, rows, the numbers of a box], in the compute type
 
   BOXOPS_INLINE int64_t incoming_offset(int64_t item, int64_t row, int64_t column) const {
     return item * pairs.rows * pairs.columns + row * row_stride + column * column_stride;
   }
 
-  // What is stored for a sum of the metric's gradients.
+  // What is stored for a sum of the metric's gradients, if the boxes are upright.
   template <class V>
   BOXOPS_INLINE Box<V> finished(const Box<V>& sum) const {
     return gradient_in(pairs.boxes1.format, pairs.loss ? sum * constant<V>(-1) : sum);
@@ -143,10 +143,11 @@ struct MulticlassProblem {
     }
   };
 
-  // Contiguous [images, max_output], with 4 numbers a box. The kernel writes the padding too.
+  // Contiguous [images, max_output], with all the numbers of a box. The kernel writes the padding
+  // too.
   struct Detections {
-    void* boxes;   // in the compute type
-    void* scores;  // double for double scores, else float
+    FloatResults boxes;  // upright ones as xyxy in the compute type; rotated ones as they came
+    void* scores;        // double for double scores, else float
     int64_t* labels;
     int64_t* indices;
     int64_t* counts;  // [images]

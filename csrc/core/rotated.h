@@ -11,11 +11,92 @@
 
 namespace boxops {
 
+// A point, or the way from one to another.
+template <class V>
+struct Arrow {
+  V x, y;
+};
+
+template <class V>
+BOXOPS_INLINE Arrow<V> operator+(Arrow<V> a, Arrow<V> b) {
+  return {a.x + b.x, a.y + b.y};
+}
+
+template <class V>
+BOXOPS_INLINE Arrow<V> operator*(Arrow<V> a, V factor) {
+  return {a.x * factor, a.y * factor};
+}
+
+template <class V>
+BOXOPS_INLINE V dot(Arrow<V> a, Arrow<V> b) {
+  return a.x * b.x + a.y * b.y;
+}
+
+template <class V>
+BOXOPS_INLINE V cross(Arrow<V> a, Arrow<V> b) {
+  return a.x * b.y - a.y * b.x;
+}
+
+// The derivative of `cross(w, a)` by w. For a polygon's edge it points outwards.
+template <class V>
+BOXOPS_INLINE Arrow<V> normal(Arrow<V> a) {
+  return {a.y, -a.x};
+}
+
+// A point of a box, and the box's two sides.
+template <class V>
+struct Sides {
+  Arrow<V> point, across, down;
+};
+
+// Of a point, a width, a height and an angle. An inverted box shrinks to a point. NaN stays NaN.
+template <class V>
+BOXOPS_INLINE Sides<V> sides_of(const Numbers<V, 5>& n) {
+  const Direction<V> d = direction(n.at[4]);
+  const V scale = ((n.at[2] <= 0) | (n.at[3] <= 0)) ? V{} : constant<V>(1);
+  const V width = n.at[2] * scale, height = n.at[3] * scale;
+  return {{n.at[0], n.at[1]},
+          {width * d.cosine, -width * d.sine},
+          {height * d.sine, height * d.cosine}};
+}
+
+// How far each corner lies from the centre, in units of the two sides.
+BOXOPS_INLINE constexpr double corner_across(int corner) {
+  return corner == 1 || corner == 2 ? 0.5 : -0.5;
+}
+BOXOPS_INLINE constexpr double corner_down(int corner) { return corner >= 2 ? 0.5 : -0.5; }
+
+// The same for the centre, from the point that a format names.
+BOXOPS_INLINE constexpr double centre_from_point(Format format) {
+  return format == Format::xywhr ? 0.5 : 0;
+}
+
+// The shape of a caller's box, for a geometry that has `from_corners` and `from_angle`.
+template <class Geometry, class T>
+BOXOPS_INLINE auto load_rotated(const BoxView& view, int64_t offset) {
+  static_assert(std::is_same_v<T, double>);
+  if (view.format == Format::xyxyxyxy)
+    return Geometry::from_corners(view, load_numbers<T, 8>(view, offset));
+  return Geometry::from_angle(view, load_numbers<T, 5>(view, offset));
+}
+
 // Its corners run the way that makes `polygon_area` positive.
 template <class V>
 struct Quadrilateral {
   V x[4], y[4];
 };
+
+template <class V>
+BOXOPS_INLINE Quadrilateral<V> as_given(const Numbers<V, 8>& n) {
+  return {{n.at[0], n.at[2], n.at[4], n.at[6]}, {n.at[1], n.at[3], n.at[5], n.at[7]}};
+}
+
+// Goes round the other way, unless `keep`.
+template <class V, class Mask>
+BOXOPS_INLINE Quadrilateral<V> reversed_unless(Mask keep, const Quadrilateral<V>& q) {
+  return {{q.x[0], keep ? q.x[1] : q.x[3], q.x[2], keep ? q.x[3] : q.x[1]},
+          {q.y[0], keep ? q.y[1] : q.y[3], q.y[2], keep ? q.y[3] : q.y[1]}};
+}
 
 template <class V>
 BOXOPS_INLINE V polygon_area(const Quadrilateral<V>& q) {
@@ -82,30 +163,30 @@ struct Rotated {
     Quadrilateral<V> corners;
   };
 
+  template <class V>
+  static BOXOPS_INLINE Quadrilateral<V> from_corners(const BoxView&, const Numbers<V, 8>& numbers) {
+    const Quadrilateral<V> q = as_given(numbers);
+    return reversed_unless(polygon_area(q) >= 0, q);
+  }
+
+  template <class V>
+  static BOXOPS_INLINE Quadrilateral<V> from_angle(const BoxView& view,
+                                                   const Numbers<V, 5>& numbers) {
+    const Sides<V> box = sides_of(numbers);
+    const double centre = centre_from_point(view.format);
+    Quadrilateral<V> q;
+    BOXOPS_UNROLL
+    for (int corner = 0; corner < 4; ++corner) {
+      const Arrow<V> at = box.point + (box.across * constant<V>(centre + corner_across(corner)) +
+                                       box.down * constant<V>(centre + corner_down(corner)));
+      q.x[corner] = at.x, q.y[corner] = at.y;
+    }
+    return q;
+  }
+
   template <class T>
   static BOXOPS_INLINE Quadrilateral<T> load(const BoxView& view, int64_t offset) {
-    static_assert(std::is_same_v<T, double>);
-    if (view.format == Format::xyxyxyxy) {
-      const Numbers<T, 8> n = load_numbers<T, 8>(view, offset);
-      const Quadrilateral<T> q{{n.at[0], n.at[2], n.at[4], n.at[6]},
-                               {n.at[1], n.at[3], n.at[5], n.at[7]}};
-      if (polygon_area(q) >= 0) return q;
-      return {{q.x[0], q.x[3], q.x[2], q.x[1]}, {q.y[0], q.y[3], q.y[2], q.y[1]}};
-    }
-    const Numbers<T, 5> n = load_numbers<T, 5>(view, offset);
-    const Direction d = direction(n.at[4]);
-    // An inverted box shrinks to a point. NaN stays NaN.
-    const T scale = ((n.at[2] <= 0) | (n.at[3] <= 0)) ? 0 : 1;
-    const T width = n.at[2] * scale, height = n.at[3] * scale;
-    const T ux = width * d.cosine, uy = -width * d.sine;
-    const T vx = height * d.sine, vy = height * d.cosine;
-    // How far along each side the given point lies.
-    const T low = view.format == Format::cxcywhr ? -0.5 : 0, high = low + 1;
-    const T x = n.at[0], y = n.at[1];
-    return {{x + (low * ux + low * vx), x + (high * ux + low * vx), x + (high * ux + high * vx),
-             x + (low * ux + high * vx)},
-            {y + (low * uy + low * vy), y + (high * uy + low * vy), y + (high * uy + high * vy),
-             y + (low * uy + high * vy)}};
+    return load_rotated<Rotated, T>(view, offset);
   }
 
   template <class V>

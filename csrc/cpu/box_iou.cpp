@@ -111,9 +111,10 @@ struct ShapeTile {
       shapes[i] = Metric::template load<T>(view, offset + (first + i) * view.box_stride);
     }
     for (int64_t i = 0; i < count; ++i) {
-      const auto [box, area, corners] = Metric::measure(shapes[i]);
+      const auto measured = Metric::measure(shapes[i]);
+      const auto& box = measured.box;
       each[i] = {float(box.x1), float(box.y1), float(box.x2), float(box.y2)};
-      if (area != area) each[i] = {NAN, NAN, NAN, NAN};
+      if (measured.area != measured.area) each[i] = {NAN, NAN, NAN, NAN};
     }
     for (int64_t i = 0; i < divide_up(count, 64) * 64; i += kLanes<float>) {
       bounds[i / kLanes<float>] = gather<Box, float>(record_reader<float>(each, 0, 4), i, count);

@@ -26,9 +26,33 @@ BOXOPS_INLINE Vec<T> read_incoming(const GradientProblem& problem, int64_t at, i
   return lanes;
 }
 
+// Writes the gradients of `count` boxes, which start at element `offset` of `pairs.boxes1`.
+template <class T>
+BOXOPS_INLINE void store_sums(const GradientProblem& problem, int64_t, const Box<Vec<T>>* sums,
+                              int64_t count, T* numbers) {
+  Box<T>* out = reinterpret_cast<Box<T>*>(numbers);
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const Box<Vec<T>> sum = problem.finished(sums[i / kLanes<T>]);
+    for (int lane = 0; lane < lesser<int64_t>(count - i, kLanes<T>); ++lane) {
+      out[i + lane] = {sum.x1[lane], sum.y1[lane], sum.x2[lane], sum.y2[lane]};
+    }
+  }
+}
+
+void store_sums(const GradientProblem& problem, int64_t offset,
+                const Quadrilateral<Vec<double>>* sums, int64_t count, double* out) {
+  const BoxView& view = problem.pairs.boxes1;
+  for (int64_t i = 0; i < count; ++i) {
+    store_rotated_gradient(view, offset + i * view.box_stride,
+                           record_in_lane(sums[i / kLanes<double>], i % kLanes<double>),
+                           out + i * numbers_in(view.format));
+  }
+}
+
 template <class Metric, class T>
 void add_up(const GradientProblem& problem, int threads) {
   using V = Vec<T>;
+  using Sums = std::conditional_t<Metric::kRotated, Quadrilateral<V>, Box<V>>;
   const Pairs& pairs = problem.pairs;
   const auto epsilons = pairs.epsilons_as<V>();
   const int64_t bands = divide_up(pairs.rows, kTileBoxes);
@@ -39,7 +63,7 @@ void add_up(const GradientProblem& problem, int threads) {
     const int64_t end = lesser(begin + problem.run_length, pairs.columns);
     const Batch::Offsets offsets = pairs.batch.offsets(item);
     Scratch<Tile<Metric, T>> tiles(2);
-    Scratch<Box<V>> sums(kTileBoxes / kLanes<T>);
+    Scratch<Sums> sums(kTileBoxes / kLanes<T>);
     tiles[0].fill(pairs.boxes1, offsets.first, top, height);
 
     for (int64_t left = begin; left < end; left += kTileBoxes) {
@@ -48,7 +72,7 @@ void add_up(const GradientProblem& problem, int threads) {
                     pairs.aligned ? height : width);
       for (int64_t i = 0, v = 0; i < height; i += kLanes<T>, ++v) {
         int64_t at = problem.incoming_offset(item, top + i, left);
-        Box<V> sum = left == begin ? Box<V>{} : sums[v];
+        Sums sum = left == begin ? Sums{} : sums[v];
         for (int64_t column = 0; column < width; ++column, at += problem.column_stride) {
           const auto other = pairs.aligned ? tiles[1].vectors[v] : tiles[1].everywhere(column);
           sum = sum + Metric::gradient(tiles[0].vectors[v], other, epsilons, !problem.swapped) *
@@ -58,13 +82,10 @@ void add_up(const GradientProblem& problem, int threads) {
       }
     }
 
-    Box<T>* out = static_cast<Box<T>*>(problem.out) + task / bands * pairs.rows + top;
-    for (int64_t i = 0; i < height; i += kLanes<T>) {
-      const Box<V> sum = problem.finished(sums[i / kLanes<T>]);
-      for (int lane = 0; lane < lesser<int64_t>(height - i, kLanes<T>); ++lane) {
-        out[i + lane] = {sum.x1[lane], sum.y1[lane], sum.x2[lane], sum.y2[lane]};
-      }
-    }
+    const BoxView& view = pairs.boxes1;
+    T* out =
+        static_cast<T*>(problem.out) + (task / bands * pairs.rows + top) * numbers_in(view.format);
+    store_sums(problem, offsets.first + top * view.box_stride, sums.data(), height, out);
   });
 }
 

@@ -14,6 +14,11 @@ constexpr int64_t kPackedBoxes = 128;
 template <class T>
 void pack_records(const BoxView& view, int64_t offset, int64_t count, T* out);
 
+// The same for rotated boxes, with a row for each of a box's numbers. The last box is repeated up
+// to a whole vector.
+using RotatedNumbers = double[8][kPackedBoxes];
+void pack_rotated(const BoxView& view, int64_t offset, int64_t count, RotatedNumbers& out);
+
 // Whether each box is four adjacent T's.
 template <class T>
 BOXOPS_INLINE bool holds_records(const BoxView& view) {
@@ -73,7 +78,26 @@ BOXOPS_INLINE auto misses(const Measured& own, const Box<V>& bounds) {
   return (own.area == own.area) & (bounds.x1 == bounds.x1) & !touches(own.box, bounds);
 }
 
-// Up to `kTileBoxes` measured axis-aligned boxes, a vector at a time.
+// Calls `use(i, shapes)` for each vector of `count` rotated boxes from element `offset` on, where
+// `i` is the first's number. Lanes past `count` repeat the last box.
+template <class Metric, class Use>
+BOXOPS_INLINE void each_rotated_vector(const BoxView& view, int64_t offset, int64_t count,
+                                       Use use) {
+  using V = Vec<double>;
+  for (int64_t first = 0; first < count; first += kPackedBoxes) {
+    const int64_t size = lesser(kPackedBoxes, count - first);
+    RotatedNumbers columns;
+    pack_rotated(view, offset + first * view.box_stride, size, columns);
+    for (int64_t i = 0; i < size; i += kLanes<double>) {
+      const auto column = [&](int c) BOXOPS_LAMBDA { return load<V>(columns[c] + i); };
+      use(first + i, view.format == Format::xyxyxyxy
+                         ? Metric::from_corners(view, from_fields<Numbers<V, 8>>(column))
+                         : Metric::from_angle(view, from_fields<Numbers<V, 5>>(column)));
+    }
+  }
+}
+
+// Up to `kTileBoxes` measured boxes, a vector at a time.
 template <class Metric, class T>
 struct Tile {
   using Lanes = typename Metric::template Measured<Vec<T>>;
@@ -82,7 +106,19 @@ struct Tile {
 
   // With the boxes from `first` on, of the array that starts at element `offset`.
   __attribute__((noinline)) void fill(const BoxView& view, int64_t offset, int64_t first,
-                                      int64_t count) {
+                                      int64_t count)
+    requires(Metric::kRotated)
+  {
+    each_rotated_vector<Metric>(view, offset + first * view.box_stride, count,
+                                [&](int64_t i, const auto& shapes) BOXOPS_LAMBDA {
+                                  vectors[i / kLanes<T>] = Metric::measure(shapes);
+                                });
+  }
+
+  __attribute__((noinline)) void fill(const BoxView& view, int64_t offset, int64_t first,
+                                      int64_t count)
+    requires(!Metric::kRotated)
+  {
     const Format format = view.format;
     const bool in_place = holds_records<T>(view);
     Lanes* out = vectors;

@@ -33,6 +33,17 @@ BOXOPS_INLINE Lanes splat_lane(const Lanes& records, int64_t lane) {
   });
 }
 
+// The record in lane `lane` of `records`.
+template <template <class> class Record, class V>
+BOXOPS_INLINE Record<Lane<V>> record_in_lane(const Record<V>& records, int64_t lane) {
+  Numbers<Lane<V>, sizeof(records) / sizeof(V)> fields;
+  BOXOPS_UNROLL
+  for (size_t f = 0; f < sizeof(records) / sizeof(V); ++f) {
+    fields.at[f] = load_at<Lane<V>>(&records, f * sizeof(V) + lane * sizeof(Lane<V>));
+  }
+  return same_bits<Record<Lane<V>>>(fields);
+}
+
 // A vector of the 16-byte parts `part(0)`, `part(1)` and so on.
 template <class T, class Part>
 BOXOPS_INLINE Vec<T> joined(Part part) {

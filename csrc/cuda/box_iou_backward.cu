@@ -17,14 +17,19 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
     const Batch::Offsets offsets = pairs.batch.offsets(item);
     const auto own = measured<Metric, T>(pairs.boxes1, offsets.first, row);
     const int64_t end = lesser((run + 1) * problem.run_length, pairs.columns);
-    Box<T> sum{};
+    std::conditional_t<Metric::kRotated, Quadrilateral<T>, Box<T>> sum{};
     for (int64_t column = run * problem.run_length; column < end; ++column) {
       const auto other =
           measured<Metric, T>(pairs.boxes2, offsets.second, pairs.aligned ? row : column);
       sum = sum + Metric::gradient(own, other, epsilons, !problem.swapped) *
                       load_float<T>(problem.incoming, problem.incoming_offset(item, row, column));
     }
-    static_cast<Aligned<Box<T>>*>(problem.out)[i] = {problem.finished(sum)};
+    if constexpr (Metric::kRotated) {
+      store_rotated_gradient(pairs.boxes1, offsets.first + row * pairs.boxes1.box_stride, sum,
+                             static_cast<T*>(problem.out) + i * numbers_in(pairs.boxes1.format));
+    } else {
+      static_cast<Aligned<Box<T>>*>(problem.out)[i] = {problem.finished(sum)};
+    }
   });
 }
 

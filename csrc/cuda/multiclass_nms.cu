@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
   const Rivals rivals{shared.rivals, kStepRows};
   // The output is the list of kept boxes.
   KeptBoxes<Metric, T> kept{
-      static_cast<Aligned<Box<T>>*>(problem.out.boxes) + image * problem.max_output,
+      static_cast<Aligned<Box<T>>*>(problem.out.boxes.data) + image * problem.max_output,
       problem.out.labels + image * problem.max_output, 0, !problem.class_agnostic};
   Item<Key> after{0, 0};  // no score has the key 0
   for (int64_t done = 0; done < wanted && kept.count < problem.max_output;) {

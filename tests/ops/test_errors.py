@@ -151,15 +151,17 @@ def test_rotated_boxes(backend, fmt, numbers):
     with refused("boxes2", f"[..., M, {numbers}]", [2, 5, 4]):
         call(backend, "box_iou", boxes1=boxes, fmt=fmt)
     for metric in ("giou", "diou", "ciou"):
-        with refused("metric", "'iou', 'ios' or 'iof' for rotated boxes", metric):
+        with refused("metric", "'iou', 'ios', 'iof' or 'probiou' for rotated boxes", metric):
             backend.run("box_iou", boxes, boxes, fmt, metric)
     if "box_iou_backward" in backend.names:
-        with refused("fmt", "axis-aligned", fmt):
-            call(backend, "box_iou_backward", boxes1=boxes, boxes2=boxes, fmt=fmt)
+        with refused("metric", "'probiou' for rotated boxes", "giou"):
+            call(backend, "box_iou_backward", boxes1=boxes, boxes2=boxes, fmt=fmt, metric="giou")
+    with refused("metric", "for axis-aligned boxes", "probiou"):
+        call(backend, "box_iou", metric="probiou")
     for op in NMS:
         with refused("boxes", f"[N, {numbers}]", [3, 4]):
             call(backend, op, fmt=fmt)
-        with refused("metric", "'iou' or 'ios' for rotated boxes", "diou"):
+        with refused("metric", "'iou', 'ios' or 'probiou' for rotated boxes", "diou"):
             call(backend, op, boxes=boxes, fmt=fmt, metric="diou")
 
 

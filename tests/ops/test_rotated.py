@@ -104,7 +104,7 @@ def test_shapely_agrees(kind, fmt, dtype):
 @pytest.mark.parametrize("kind", [*KINDS, "concave"])
 def test_hard_pairs(backend, kind):
     for case, metric in itertools.product(CASES, make.ROTATED_METRICS):
-        if case[0] == kind:
+        if case[0] == kind and metric != "probiou":  # which has its own judge
             overlap = backend.check("box_iou", *sides(*case), case[1], metric, True)
             assert ((overlap >= 0) & (overlap <= 1)).all()
 
@@ -158,7 +158,7 @@ def test_nms_agrees_with_box_iou(backend, layout):
     rng = make.seeded(4, list(make.LAYOUTS).index(layout))
     scores, labels = make.scores(rng, 260), make.labels(rng, 260, "lopsided")
     order = scores.argsort(descending=True, stable=True)
-    for metric in ("iou", "ios"):
+    for metric in ("iou", "ios", "probiou"):
         fmt, dtype = make.pick(rng, make.ROTATED), make.pick(rng, make.EXPONENTS)
         with np.errstate(invalid="ignore"):
             boxes = make.rotated_boxes(rng, 260, layout=layout, dtype=dtype, fmt=fmt)
@@ -183,7 +183,7 @@ def test_nms_sizes_and_limits(backend, count):
 @pytest.mark.parametrize("dtype", make.FLOATS, ids=str)
 def test_a_threshold_at_an_overlap_and_one_place_either_side(backend, dtype):
     pairs = torch.tensor(np.stack(hard_pairs("crossing", 12), 1)).to(dtype)
-    for pair, metric in zip(pairs, itertools.cycle(("iou", "ios"))):
+    for pair, metric in zip(pairs, itertools.cycle(("iou", "ios", "probiou"))):
         overlap = backend.run("box_iou", pair[:1], pair[1:], "cxcywhr", metric)[0, 0]
         for threshold in make.with_neighbours(overlap):
             kept = backend.run("nms", pair, torch.ones(2), threshold, None, "cxcywhr", metric)
