@@ -90,6 +90,7 @@ class Case:
     peers: Sequence[Peer]
     targets: Sequence[Target] = ()
     memory_limit: int | None = None  # bytes that one call may add to the peak
+    memory_target: Target | None = None  # a peer adds at least so many times what we add
     launch_limit: int | None = None  # kernels and memsets that one call may start on a GPU
     in_mean: bool = False  # whether the row counts toward the geometric mean
     way_in: Callable[[Function], Function] = _unchanged  # what users call in the function's place

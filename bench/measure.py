@@ -32,6 +32,7 @@ class Timing:
     passes: int = 1
     differs: bool = False
     is_peer: bool = False
+    peak_bytes: int | None = None  # of the peer that a memory target names
 
 
 @dataclass
@@ -112,7 +113,10 @@ def _first_pass(
         seconds.append(time.perf_counter() - start)
         differences.append(case.operation.difference(ours, one.read(theirs)) if peer.library else 0)
     differs = statistics.fmean(differences) > MATERIAL_DIFFERENCE
-    return calls, Timing(statistics.fmean(seconds), differs=differs, is_peer=bool(peer.library))
+    first = Timing(statistics.fmean(seconds), differs=differs, is_peer=bool(peer.library))
+    if case.memory_target and case.memory_target.against == peer.name:
+        first.peak_bytes = timing.peak_memory(calls[0], settings.device)
+    return calls, first
 
 
 def _take_turns(row: Row, case: Case, calls: dict[str, list[Call]], settings: Settings) -> None:
@@ -147,7 +151,8 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
     row = Row(case.name, len(inputs), False, case.in_mean, other_targets=settings.simd_targets)
     row.timings = {name: Timing(0) for name in calls}
     with _turn_of(OURS, row, case):
-        if case.memory_limit:  # first of all, before the kernels hold scratch memory of this size
+        # First of all, before the kernels hold scratch memory of this size.
+        if case.memory_limit or case.memory_target:
             row.peak_bytes = timing.peak_memory(calls[OURS][0], settings.device)
         results = [call() for call in calls[OURS]]
     row.right = all(_is_right(case, *pair) for pair in zip(inputs, results, strict=True))
@@ -175,6 +180,10 @@ def measure(case: Case, settings: Settings, libraries: Collection[str]) -> Row:
     if case.memory_limit:
         holds = None if row.peak_bytes is None else row.peak_bytes <= case.memory_limit
         row.targets[f"≤ {case.memory_limit / 1e6:.0f} MB"] = holds
+    if wanted := case.memory_target:
+        ours, theirs = row.peak_bytes, row.timings.get(wanted.against, Timing(0)).peak_bytes
+        holds = None if ours is None or theirs is None else theirs >= wanted.ratio * ours
+        row.targets[f"{wanted} in memory"] = holds
     return row
 
 

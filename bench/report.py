@@ -14,7 +14,7 @@ import torch
 import boxops
 from bench import peers
 from bench.case import FASTEST, Settings, Target
-from bench.measure import EMPTY_CALL, MATERIAL_DIFFERENCE, OURS, Row
+from bench.measure import EMPTY_CALL, MATERIAL_DIFFERENCE, OURS, Row, Timing
 
 MEAN_TARGET = Target(FASTEST, 10)
 HEADER = (
@@ -49,6 +49,10 @@ def _duration(seconds: float) -> str:
         if seconds * scale < 999.5:
             return f"{seconds * scale:.3g} {unit}"
     return f"{seconds:.2f} s"
+
+
+def _memory(timing: Timing) -> str:
+    return "" if timing.peak_bytes is None else f" ({timing.peak_bytes / 1e6:.1f} MB)"
 
 
 def times(ratio: float | None) -> str:
@@ -90,7 +94,7 @@ def line(row: Row) -> str:
         row.name,
         _duration(ours) + (f" ({', '.join(asides)})" if asides else ""),
         peer + " †" * row.timings[peer].differs if peer else "",
-        _duration(row.timings[peer].seconds) if peer else "",
+        _duration(row.timings[peer].seconds) + _memory(row.timings[peer]) if peer else "",
         times(row.ratio(FASTEST))
         + "".join(f", {name} {times(row.ratio(FASTEST, name))}" for name in others),
         times(row.ratio("torchvision")),

@@ -55,6 +55,7 @@ def run_checks(rehearsal: bool) -> list[bool]:
         "tests/ops",
         "tests/test_cuda.py",
         "tests/test_gradients.py",
+        "tests/test_task_aligned.py",
         "tests/test_torchscript.py",
         "tests/export/test_loss.py",
     ]

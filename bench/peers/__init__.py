@@ -16,7 +16,7 @@ MODULES = {
     "powerboxes": "powerboxes",
     "ultralytics": "ultralytics",
 }
-ON_CUDA = ("torchvision", "compiled")
+ON_CUDA = ("torchvision", "compiled", "ultralytics")
 
 
 def is_installed(library: str) -> bool:

@@ -16,6 +16,7 @@ from bench.suites import (
     rotated,
     sweep,
     training,
+    yolo,
 )
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
@@ -28,6 +29,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "metrics": training.metric_cases,
     "losses": training.loss_cases,
     "anchors": training.anchor_cases,
+    "aligned": yolo.assigner_cases,
+    "yolo_loss": yolo.loss_cases,
     "crowds": crowds.cases,
     "rotated": rotated.cases,
     "matching": matching.cases,
@@ -36,6 +39,6 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "busy": busy.cases,
     "sweep": sweep.cases,
 }
-_ON_BOTH = ("metrics", "losses", "anchors", "crowds", "rotated")
+_ON_BOTH = ("metrics", "losses", "anchors", "aligned", "crowds", "rotated")
 DEFAULT_ON_CPU = ("nms", "hard", "scaling", "iou", "multiclass", *_ON_BOTH)
 DEFAULT_ON_GPU = ("sizes", "nms", "scaling", "multiclass", "iou", *_ON_BOTH)
