@@ -1,12 +1,15 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.25.2)
 file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
+include(cmake/zig.cmake)
 project(boxops VERSION ${version} LANGUAGES CXX)
 
 option(BOXOPS_PYTHON "Build the pybind11 module" ON)
+option(BOXOPS_OPENMP "Take threads from OpenMP, and not from a pool of our own" ${LINUX})
 option(BOXOPS_HARNESS "Build the CUDA kernels for the host, for the tests" OFF)
 option(BOXOPS_WERROR "Treat warnings as errors" OFF)
 option(BOXOPS_SANITIZE "Stop at the first memory error or undefined behavior, for the tests" OFF)
+set(BOXOPS_OPENMP_RUNTIME "" CACHE FILEPATH "A libgomp to put into the wheel")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -17,10 +20,19 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../boxops_numpy")
+if(APPLE)
+  set(CMAKE_INSTALL_RPATH "@loader_path;@loader_path/../boxops_numpy;@loader_path/../torch/lib")
+else()
+  set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../boxops_numpy")
+endif()
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/torch.cmake)
+
+# Puts a library into a Python package. To CMake, a Windows library is a RUNTIME file.
+function(boxops_install_in package target)
+  set(place DESTINATION ${package} COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS ${target} LIBRARY ${place} RUNTIME ${place})
+endfunction()
 
 # Flags of all our code. Equal bits on every device need each multiply and add rounded on its own.
 # Vectors never cross a library's boundary (psabi), and GCC 12 misjudges std::string (restrict).
@@ -53,11 +65,24 @@ add_library(
   csrc/cpu/scratch.cpp
   csrc/cpu/threads.cpp
   csrc/evaluation/evaluate.cpp)
-target_link_libraries(boxops_core PUBLIC boxops_flags PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(boxops_core PUBLIC boxops_flags)
 set_property(SOURCE csrc/evaluation/evaluate.cpp PROPERTY COMPILE_DEFINITIONS BOXOPS_TARGET=baseline)
-# It looks for the OpenMP runtime among torch's libraries first, since the system may have none.
-set_target_properties(boxops_core PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
-install(TARGETS boxops_core LIBRARY DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
+if(BOXOPS_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_sources(boxops_core PRIVATE csrc/cpu/team_openmp.cpp)
+  target_link_libraries(boxops_core PRIVATE OpenMP::OpenMP_CXX)
+  # The OpenMP runtime is torch's if there is one, else the copy in a wheel, else the system's.
+  set_target_properties(boxops_core PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib;$ORIGIN")
+  if(BOXOPS_OPENMP_RUNTIME)
+    install(PROGRAMS "${BOXOPS_OPENMP_RUNTIME}" RENAME libgomp.so.1 DESTINATION boxops_numpy
+            COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
+else()
+  find_package(Threads REQUIRED)
+  target_sources(boxops_core PRIVATE csrc/cpu/team_pool.cpp)
+  target_link_libraries(boxops_core PRIVATE Threads::Threads)
+endif()
+boxops_install_in(boxops_numpy boxops_core)
 
 # The same kernel sources, once for each instruction set.
 function(boxops_simd_target name)
@@ -92,13 +117,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # From tensors to the core's ops. Each device's library links its own copy.
-add_library(boxops_ops OBJECT csrc/torch/call.cpp csrc/torch/ops.cpp)
+add_library(boxops_ops OBJECT csrc/torch/call.cpp csrc/torch/library.cpp csrc/torch/ops.cpp)
 target_link_libraries(boxops_ops PUBLIC boxops_core boxops_torch)
 
 # torch.ops.boxops on the CPU. It needs no Python.
 add_library(boxops SHARED csrc/torch/cpu_library.cpp)
 target_link_libraries(boxops PRIVATE boxops_ops)
-install(TARGETS boxops LIBRARY DESTINATION boxops COMPONENT python EXCLUDE_FROM_ALL)
+boxops_install_in(boxops boxops)
 
 include(cmake/cuda.cmake)
 if(BOXOPS_HARNESS)
@@ -113,7 +138,7 @@ if(BOXOPS_PYTHON)
   target_compile_definitions(_core PRIVATE BOXOPS_VERSION="${PROJECT_VERSION}")
   # pybind11 is most of the work of compiling each file, so they are compiled as one.
   set_target_properties(_core PROPERTIES UNITY_BUILD ON)
-  install(TARGETS _core LIBRARY DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
+  boxops_install_in(boxops_numpy _core)
 
   # What this build was made from, so that the tests can tell when it is out of date.
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" csrc/*.h csrc/*.cpp
@@ -126,4 +151,6 @@ if(BOXOPS_PYTHON)
   install(FILES "${checksums}" DESTINATION boxops_numpy COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 
-include(cmake/package.cmake)
+if(LINUX)
+  include(cmake/package.cmake)
+endif()

@@ -10,6 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 MODULE = "boxops_numpy._core"
+OPTIONAL_FILES = ("boxops/libboxops_cuda.so", "boxops/no_cuda.txt", "boxops_numpy/libgomp.so.1")
 
 
 class CMakeBuild(build_ext):
@@ -17,11 +18,13 @@ class CMakeBuild(build_ext):
         source = Path(__file__).resolve().parent
         build = Path(self.build_temp).resolve()
         packages = Path(self.get_ext_fullpath(MODULE)).resolve().parents[1]
-        # Else a build without CUDA would ship the CUDA library of an earlier one.
-        (packages / "boxops" / "libboxops_cuda.so").unlink(missing_ok=True)
-        # --fresh: a cached configuration may name an isolated build environment that is gone.
-        configure = ["--fresh", "-S", source, "-B", build, "-G", "Ninja"]
-        configure += [f"-DPython_EXECUTABLE={sys.executable}"]
+        for name in OPTIONAL_FILES:  # or those of an earlier build would be shipped
+            (packages / name).unlink(missing_ok=True)
+        # An earlier configuration may name an isolated build environment that is gone. The object
+        # files stay, so only those that include its torch or pybind11 are compiled again.
+        (build / "CMakeCache.txt").unlink(missing_ok=True)
+        configure = ["-S", source, "-B", build, "-G", "Ninja"]
+        configure += [f"-DPython_EXECUTABLE={Path(sys.executable).as_posix()}"]
         configure += shlex.split(os.environ.get("CMAKE_ARGS", ""))
         for arguments in (
             configure,

@@ -1,5 +1,6 @@
 """Loads the compiled libraries, and says what went wrong if it cannot."""
 
+import sys
 from pathlib import Path
 
 import torch
@@ -7,7 +8,7 @@ import torch
 from boxops_numpy import _native as core
 from boxops_numpy._native import REBUILD
 
-OPS_LIBRARY = "libboxops.so"
+OPS_LIBRARY = "libboxops" + {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _CUDA_LIBRARY = "libboxops_cuda.so"
 GPU_OPS = (
     "batched_nms",
@@ -45,10 +46,14 @@ def _load_ops(folder: Path) -> None:
 
 def _load_cuda(folder: Path) -> str | None:
     """Returns why there are no CUDA kernels, if there are none."""
+    if sys.platform != "linux":
+        return "boxops has CUDA kernels only on Linux"
     if torch.version.cuda is None:
         return "this torch has no CUDA"
     if not (folder / _CUDA_LIBRARY).exists():
-        return "boxops was built without CUDA"
+        note = folder / "no_cuda.txt"
+        because = f", because {note.read_text(encoding='utf-8')}" if note.exists() else ""
+        return f"boxops was built without CUDA{because}"
     return _load(folder / _CUDA_LIBRARY)
 
 

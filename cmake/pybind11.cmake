@@ -1,7 +1,11 @@
 # Defines boxops_pybind11: the headers of the pybind11 package, or on a machine without it the copy
 # that torch ships, so that an offline build needs torch alone.
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+if(CMAKE_CROSSCOMPILING)
+  find_package(Python REQUIRED COMPONENTS Development.Module)
+else()
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import pybind11; print(pybind11.get_include())"
   OUTPUT_VARIABLE pybind11_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)

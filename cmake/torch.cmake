@@ -8,9 +8,12 @@ if(NOT BOXOPS_TORCH_DIR)
     COMMAND "${Python_EXECUTABLE}" -c
             "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
     OUTPUT_VARIABLE torch_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  # In conda's package the library is a link, and the headers are beside what it points to.
-  if(EXISTS "${torch_package}/lib/libtorch_cpu.so")
-    file(REAL_PATH "${torch_package}/lib/libtorch_cpu.so" torch_library)
+  # In conda's package the library is a link, and the headers are beside what it points to. On
+  # Windows both are in the environment's Library folder.
+  find_library(torch_library torch_cpu NO_CACHE NO_DEFAULT_PATH
+               PATHS "${torch_package}/lib" "${torch_package}/../../../Library/lib")
+  if(torch_package AND torch_library)
+    file(REAL_PATH "${torch_library}" torch_library)
     get_filename_component(BOXOPS_TORCH_DIR "${torch_library}/../.." ABSOLUTE)
   endif()
 endif()

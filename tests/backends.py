@@ -1,6 +1,7 @@
 """The back ends that the shared cases run on, and how their results are judged."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -185,15 +186,16 @@ BACKENDS = [
 ]
 _NUMPY_OPS = tuple(name for name in _native.OPS if name in boxops_numpy.__all__)
 BACKENDS.append(Backend("numpy", NumpyOps(), names=_NUMPY_OPS))
-BACKENDS.append(
-    Backend(
-        "harness",
-        torch.ops.boxops_harness,
-        max_boxes=3000,
-        setup=harness.running,
-        names=_native.GPU_OPS,
+if sys.platform == "linux":
+    BACKENDS.append(
+        Backend(
+            "harness",
+            torch.ops.boxops_harness,
+            max_boxes=3000,
+            setup=harness.running,
+            names=_native.GPU_OPS,
+        )
     )
-)
 if torch.cuda.is_available():
     BACKENDS.append(Backend("cuda", torch.ops.boxops, device="cuda"))
 # What `pytest -m "not slow"` runs the shared cases on: the widest target, with threads.

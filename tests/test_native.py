@@ -15,6 +15,7 @@ from boxops import _devices, _native
 from boxops_numpy import _native as core
 from tests import freshness
 from tests.backends import cpu_settings
+from tests.building import ROOT, run
 
 
 @pytest.fixture
@@ -48,8 +49,9 @@ def test_a_library_older_than_the_source_is_noticed(tmp_path):
 
 
 def test_a_broken_library_gives_the_systems_reason(tmp_path):
-    (tmp_path / "libboxops.so").write_text("not a library" * 100)
-    with pytest.raises(ImportError, match=r"libboxops.so did not load: .*ELF header.*pip install"):
+    (tmp_path / _native.OPS_LIBRARY).write_text("not a library" * 100)
+    reason = {"win32": "WinError 193", "darwin": "mach-o"}.get(sys.platform, "ELF header")
+    with pytest.raises(ImportError, match=f"libboxops.* did not load: .*{reason}.*pip install"):
         _native._load_ops(tmp_path)
 
 
@@ -68,21 +70,44 @@ def test_an_old_torch_is_named(monkeypatch, version):
         _native._load_ops(_native.folder)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the system is the reason")
 def test_each_reason_for_having_no_gpu_kernels(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.version, "cuda", None)
     assert _native._load_cuda(tmp_path) == "this torch has no CUDA"
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     assert _native._load_cuda(tmp_path) == "boxops was built without CUDA"
+    (tmp_path / "no_cuda.txt").write_text("no nvcc was found")
+    assert _native._load_cuda(tmp_path).endswith("without CUDA, because no nvcc was found")
     (tmp_path / "libboxops_cuda.so").write_text("not a library" * 100)
     assert re.search("libboxops_cuda.so did not load: .*ELF header", _native._load_cuda(tmp_path))
 
 
+@pytest.mark.skipif(sys.platform != "linux" or torch.version.hip, reason="computes on the CPU")
 @pytest.mark.skipif(_native.cuda_failure is None, reason="this build has GPU kernels")
 @pytest.mark.parametrize("op", _native.GPU_OPS)
 def test_without_gpu_kernels_each_op_gives_the_reason(op):
     assert torch._C._dispatch_has_kernel_for_dispatch_key(f"boxops::{op}", "CUDA")
     with pytest.raises(RuntimeError, match=f"{re.escape(_native.cuda_failure)}.*Move the tensors"):
         _devices._refuse_cuda()
+
+
+ON_A_GPU_WITHOUT_KERNELS = """
+import sys, torch, torch._lazy.ts_backend
+torch.version.cuda, torch.version.hip = (None, "7.0") if sys.platform == "linux" else ("13.0", None)
+import boxops
+torch._lazy.ts_backend.init()
+boxes, scores = torch.tensor([[0.0, 0, 2, 2], [0, 0, 2, 3]]), torch.tensor([1.0, 2])
+as_cuda = torch.DispatchKeySet(torch.DispatchKey.CUDA)
+kept = torch.ops.boxops.nms.default.redispatch(as_cuda, boxes.to("lazy"), scores.to("lazy"), 0.5)
+print(kept.device.type, kept.tolist())
+"""
+
+
+@pytest.mark.slow
+def test_rocm_and_cuda_outside_linux_compute_on_the_cpu():
+    """Both reach an op by CUDA's dispatch key. Lazy tensors stand in for theirs."""
+    printed = run(sys.executable, "-c", ON_A_GPU_WITHOUT_KERNELS, cwd=ROOT)
+    assert "lazy [1]" in printed and "computes on the CPU" in printed
 
 
 def test_the_widest_target_is_the_default_and_each_can_be_chosen():
@@ -99,7 +124,9 @@ BEYOND_SSE2 = r"\t(v[a-z]|k(mov|or|and)|popcnt|lzcnt|andn |bextr|bls|bzhi|(shl|s
 BEYOND_AVX2 = r"%(zmm|k[0-7]|[xy]mm(1[6-9]|[23]\d))"
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors have one target")
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="reads x86-64 ELF files"
+)
 @pytest.mark.skipif(not shutil.which("objdump"), reason="needs objdump")
 def test_wide_instructions_stay_in_their_namespaces():
     """A shared function built for AVX could be the copy that the linker keeps for all targets."""

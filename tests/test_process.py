@@ -52,6 +52,7 @@ def test_eight_python_threads_at_once(two_threads):
         list(pool.map(work, range(8)))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_forked_workers_after_the_parent_used_threads(two_threads):
     scenes = [scene(seed, 17_000) for seed in range(4)]

@@ -29,4 +29,6 @@ def staged(output: Path) -> Iterator[Path]:
         if output.exists() and output.is_dir() != draft.is_dir():
             wanted = "folder" if draft.is_dir() else "file"
             raise ValueError(f"{output}: exists, and is not a {wanted}")
+        if output.is_dir():
+            output.rmdir()  # it is empty, but Windows replaces no folder
         os.replace(draft, output)

@@ -1,6 +1,10 @@
 #include "cpu/scratch.h"
 
+#if defined(_WIN32)
+#include <malloc.h>
+#else
 #include <sys/mman.h>
+#endif
 
 #include <cstdlib>
 #include <new>
@@ -21,17 +25,29 @@ constexpr size_t kStackBytes = size_t(16) << 20;
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
+#if defined(_WIN32)
+void* allocate(size_t bytes, size_t alignment) {
+  void* const block = _aligned_malloc(bytes, alignment);
+  if (!block) throw_out_of_memory();
+  return block;
+}
+
+void release(void* block) { _aligned_free(block); }
+#else
 void* allocate(size_t bytes, size_t alignment) {
   void* block;
   if (posix_memalign(&block, alignment, bytes) != 0) throw_out_of_memory();
   return block;
 }
 
+void release(void* block) { free(block); }
+#endif
+
 struct Stack {
   char* base = nullptr;
   size_t used = 0;
 
-  ~Stack() { free(base); }
+  ~Stack() { release(base); }
 };
 
 thread_local Stack stack;
@@ -56,7 +72,7 @@ void give_back_scratch(void* block, size_t bytes) {
   if (own.base && uintptr_t(block) - uintptr_t(own.base) < kStackBytes) {
     own.used -= round_up(bytes, kLine);
   } else {
-    free(block);
+    release(block);
   }
 }
 

@@ -1,10 +1,12 @@
-// A team's threads wait for each other by spinning. When other programs take the cores, two of them
-// may end up on one, and each wait then lasts a whole time slice: several milliseconds. So short
-// work is never shared, and after such a stall only long work is, for a while.
+// A team's threads wait for each other. When other programs take the cores, one may lose its core,
+// or share it with one that spins, and each wait then lasts a whole time slice: several
+// milliseconds. So short work is never shared, and after such a stall only long work is, for a
+// while.
 #include "cpu/threads.h"
 
-#include <omp.h>
+#if !defined(_WIN32)
 #include <pthread.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -14,6 +16,7 @@
 #include <string>
 
 #include "cpu/scratch.h"
+#include "cpu/team.h"
 #include "cpu/tuning.h"
 
 namespace boxops::cpu {
@@ -24,7 +27,11 @@ double now() {
   return std::chrono::duration<double, std::nano>(time).count();
 }
 
+#if defined(_WIN32)
+constexpr bool is_fork = false;
+#else
 // Whether this process is a fork that has started no new program since: Linux's PF_FORKNOEXEC.
+// Elsewhere that file is missing, and the answer is no.
 bool started_as_fork() {
   std::string status;
   std::getline(std::ifstream("/proc/self/stat"), status);
@@ -36,12 +43,13 @@ bool started_as_fork() {
   return flags & 0x40;
 }
 
-// A fork copies no threads, and GNU OpenMP would wait for the parent's team for ever. That may be
+// A fork copies no threads, and would wait for the parent's team for ever. With OpenMP that may be
 // torch's team, from before this library was loaded.
 bool is_fork = [] {
   pthread_atfork(nullptr, nullptr, [] { is_fork = true; });
   return started_as_fork();
 }();
+#endif
 
 std::atomic<bool> shares_always{false};
 std::atomic<double> busy_until{0};
@@ -67,34 +75,26 @@ int threads_for(double nanoseconds, int threads) {
   return nanoseconds < tuning::kSharedWhenBusyNanoseconds && now() < busy_until ? 1 : threads;
 }
 
-// The team always has the size that the caller asks for, which is torch's too, because OpenMP stops
-// and starts threads whenever that size changes.
 void share_tasks(int64_t tasks, int threads, void (*run)(const void*, int64_t),
                  const void* context) {
   const double start = now();
-  double worked = 0;
-  bool failed = false;
-#pragma omp parallel num_threads(threads) reduction(+ : worked) reduction(|| : failed)
-  {
+  alignas(64) std::atomic<int64_t> next_task{0};
+  alignas(64) std::atomic<int64_t> nanoseconds_worked{0};
+  std::atomic<bool> failed{false};
+  const auto take_tasks = [&] {
     const double joined = now();
-#pragma omp for schedule(dynamic) nowait
-    for (int64_t task = 0; task < tasks; ++task) {
-      // An exception must not leave the region. Tasks throw only when memory runs out.
-      try {
-        run(context, task);
-      } catch (...) {
-        failed = true;
-      }
+    // An exception must not leave a thread. Tasks throw only when memory runs out.
+    try {
+      for (int64_t task; (task = next_task++) < tasks;) run(context, task);
+    } catch (...) {
+      failed = true;
     }
-    worked += now() - joined;
-  }
-  note_team(now() - start - worked);
+    nanoseconds_worked += int64_t(now() - joined);
+  };
+  run_on_team(threads, std::cref(take_tasks));
+  note_team(now() - start - double(nanoseconds_worked));
   if (failed) throw_out_of_memory();
 }
-
-int default_threads() { return omp_get_max_threads(); }
-
-int openmp_version() { return _OPENMP; }
 
 void always_share(bool always) { shares_always = always; }
 

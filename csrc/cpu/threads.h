@@ -16,7 +16,7 @@ void share_tasks(int64_t tasks, int threads, void (*run)(const void*, int64_t),
 
 // All the cores, or OMP_NUM_THREADS.
 BOXOPS_EXPORT int default_threads();
-// The date of the OpenMP standard in use, as yyyymm.
+// The date of the OpenMP standard in use, as yyyymm; 0 for none.
 BOXOPS_EXPORT int openmp_version();
 // For tests: share work however small it is, and however busy the machine.
 BOXOPS_EXPORT void always_share(bool always);

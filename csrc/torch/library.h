@@ -3,7 +3,6 @@
 
 #include <torch/csrc/stable/library.h>
 
-#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -23,14 +22,15 @@ void register_cpu_only_kernels(Library& library);
   throw std::runtime_error(cause + ("boxops needed " + wanted));
 }
 
+using BoxedKernel = void (*)(StableIValue* stack, uint64_t arguments, uint64_t results);
+
+// Runs the kernel, and lets what it throws out in a form that torch can catch.
+void run_boxed(BoxedKernel kernel, StableIValue* stack, uint64_t arguments, uint64_t results);
+
 // `kKernel`, as torch's dispatcher calls it.
 template <auto kKernel>
 void boxed(StableIValue* stack, uint64_t arguments, uint64_t results) {
-  try {
-    TORCH_BOX(kKernel)(stack, arguments, results);
-  } catch (const std::bad_alloc&) {
-    throw_out_of_memory(false, "more working memory for this many boxes");
-  }
+  run_boxed(TORCH_BOX(kKernel), stack, arguments, results);
 }
 
 }  // namespace boxops::ops
