@@ -26,6 +26,7 @@ from boxops.evaluation import Evaluator, Report, evaluate
 from boxops_numpy.terminal import table
 
 BATCH = 32
+CAP = 100  # the peers keep it on crowded images too
 
 # Each peer's data set class and evaluator, as module:name.
 COCO_APIS = {
@@ -136,7 +137,7 @@ def _evaluator(size: Size) -> Run:
         target["image_id"] = image
 
     def run() -> tuple[list[Any], float]:
-        start, evaluator = time.perf_counter(), Evaluator()
+        start, evaluator = time.perf_counter(), Evaluator(max_detections=CAP)
         for first in range(0, size.images, BATCH):
             evaluator.update(predictions[first : first + BATCH], targets[first : first + BATCH])
         return _stats(evaluator.compute()), time.perf_counter() - start
@@ -190,7 +191,11 @@ def measure(name: str, size: Size, folder: Path, seconds: float) -> Measurement:
     elif name.startswith("vernier"):
         run = _vernier(*files, from_memory=name in FROM_MEMORY_ALONE)
     else:
-        run = _peer(name, *files) if name in PEERS else lambda: (_stats(evaluate(*files)), None)
+        run = (
+            _peer(name, *files)
+            if name in PEERS
+            else lambda: (_stats(evaluate(*files, max_detections=CAP)), None)
+        )
     results = []
 
     def timed() -> None:

@@ -26,8 +26,11 @@ from boxops_numpy.files.side import (
 )
 from boxops_numpy.terminal import progress
 
-_pack_box = struct.Struct("4d").pack  # faster than NumPy's own ways from Python's floats
-_PIECE_BYTES = 1 << 17
+# Packing a record is the fastest way from Python's numbers into an array.
+_RECORD = np.dtype([("image", "i4"), ("label", "i4"), ("box", "f8", 4), ("score", "f8")])
+_pack_record = struct.Struct("=ii5d").pack
+_pack_extras = struct.Struct("3d").pack
+_PIECE_BYTES, _PIECE_BOXES = 1 << 17, 2048  # that stay in the cache
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _LIST = re.compile(rb"\s*\[")
 # Python writes NaN and Infinity, which JSON lacks. As strings they decode to the same numbers, and
@@ -173,7 +176,9 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
     data = _contents(file)
     if not _LIST.match(data):
         document = _decode(file, data, _Document[_Detection] if scored else _Document[_Truth])
-        pieces, path = iter([document.annotations]), "$.annotations"
+        listed, path = document.annotations, "$.annotations"
+        starts = range(0, len(listed) + 1, _PIECE_BOXES)
+        pieces: Iterator[list[Any]] = (listed[start : start + _PIECE_BOXES] for start in starts)
     elif scored:
         document, pieces, path = _Document([]), _results(file, data), "$"
     else:
@@ -185,14 +190,7 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
     images, classes = Numbering(photos), Numbering(names)
     parts, file_names = [], {}
     for piece in pieces:
-        parts.append(
-            (
-                images.collect([box.image_id for box in piece]),
-                classes.collect([box.category_id for box in piece]),
-                np.frombuffer(b"".join([_pack_box(*box.bbox) for box in piece])).reshape(-1, 4),
-                *_other_columns(piece, scored),
-            )
-        )
+        parts.append(_columns(piece, images, classes, scored))
         if scored and piece and piece[0].file_name:  # as in ultralytics' results
             file_names.update({box.image_id: box.file_name for box in piece})
     del data
@@ -231,14 +229,22 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
     )
 
 
-def _other_columns(piece: list[Any], scored: bool) -> tuple[np.ndarray, ...]:
+def _columns(
+    piece: list[Any], images: Numbering, classes: Numbering, scored: bool
+) -> tuple[np.ndarray, ...]:
+    image, label = images.provisional, classes.provisional
+    packed = [
+        _pack_record(image[o.image_id], label[o.category_id], a, b, c, d, o.score if scored else 0)
+        for o in piece
+        for a, b, c, d in (o.bbox,)
+    ]
+    records = np.frombuffer(b"".join(packed), _RECORD)
+    common = records["image"], records["label"], records["box"]
     if scored:
-        return (np.fromiter([box.score for box in piece], float),)
-    return (
-        np.array([box.area for box in piece], float),  # None becomes NaN
-        np.array([box.iscrowd for box in piece], float) > 0,
-        np.array([box.difficult for box in piece], float) > 0,
-    )
+        return *common, records["score"]
+    packed = [_pack_extras(o.area or 0, o.iscrowd or 0, o.difficult or 0) for o in piece]
+    areas, crowd, difficult = np.frombuffer(b"".join(packed)).reshape(-1, 3).T
+    return *common, areas, crowd > 0, difficult > 0
 
 
 def rewrite(file: Path, kept: np.ndarray, scores: np.ndarray, changed: np.ndarray) -> bytes:

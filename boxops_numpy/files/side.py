@@ -137,15 +137,16 @@ class Numbering:
 
     def __init__(self, ids: Iterable[Id] = ()) -> None:
         self.ids = {key: i for i, key in enumerate(ids)}
-        self._spellings: defaultdict[int | float | str, int] = defaultdict()
-        self._spellings.default_factory = self._spellings.__len__
+        # Numbers each spelling as it is looked up, for `resolve`.
+        self.provisional: defaultdict[int | float | str, int] = defaultdict()
+        self.provisional.default_factory = self.provisional.__len__
 
     def collect(self, spellings: Iterable[int | float | str]) -> np.ndarray:
         """Provisional numbers, for `resolve`."""
-        return np.fromiter(map(self._spellings.__getitem__, spellings), np.int32)
+        return np.fromiter(map(self.provisional.__getitem__, spellings), np.int32)
 
     def resolve(self, provisional: np.ndarray) -> np.ndarray:
-        numbers = [self.ids.setdefault(as_id(key), len(self.ids)) for key in self._spellings]
+        numbers = [self.ids.setdefault(as_id(key), len(self.ids)) for key in self.provisional]
         return np.array(numbers, np.int32)[provisional]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import boxops_numpy
 from boxops_numpy.dataset import Dataset, from_xywh, to_xywh
 
-_FEWEST_IMAGES, _MOST_IMAGES = 4, 128
+_FEWEST_IMAGES, _MOST_IMAGES = 2, 128
 _DETECTIONS = 8000  # between those bounds, the sample's images hold about this many
 _BEST = 64  # detections of an image are looked at
 _ON_A_TRUTH = 0.5  # IoU
