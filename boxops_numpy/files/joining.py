@@ -60,6 +60,7 @@ def load(
             (truth.fmt, found.fmt),
             joined.others,
             classes.others,
+            not (truth.classes.names and found.classes.names),
             classes.declared,
             sizes,
             were_run if subset is None else None,

@@ -138,8 +138,9 @@ def inverted_boxes(side: Side, role: str, as_given: bool) -> tuple[str | None, l
             f"{place}: a box with a negative width or height. Such boxes overlap nothing, and are "
             f"{fate} ({counted(count, role)})"
         ]
+    now = "xyxy; is it xywh?" if side.fmt == "xyxy" else side.fmt or side.layout
     return (
         f"{place}: the box has a negative width or height ({count:,} of {len(inverted):,} do). "
-        f"Check the order of its numbers, and --{role}-layout (now {side.fmt or side.layout}); "
+        f"Check the order of its numbers, and --{role}-layout (now {now}); "
         "or pass --as-given, under which such boxes overlap nothing."
     ), []

@@ -39,6 +39,7 @@ class Readings:
         formats: how the truth's and the detections' four numbers were read; `None` where the
             file format leaves no doubt.
         images, classes: the other ways to join them, the simplest first.
+        numbered: whether a side gives its classes by number, which may be in any order.
         declared: the mask of the truth's classes, if it lists them and does not just use them.
         sizes: each image's width and height, or 0.
         were_run: the mask of the images that have results, unless the user chose the images.
@@ -49,6 +50,7 @@ class Readings:
     formats: tuple[str | None, str | None]
     images: Sequence[Renumbering] = ()
     classes: Iterable[Renumbering] = ()
+    numbered: bool = True
     declared: np.ndarray | None = None
     sizes: np.ndarray | None = None
     were_run: np.ndarray | None = None

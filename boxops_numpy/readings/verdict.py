@@ -24,6 +24,7 @@ _CLASS_LEAD = 6
 _CLASS_LEAD_IF_MENDING = 4  # if it mends three classes, or leaves no detected class unpaired
 _CLASS_LEAD_IF_DECLARED = 2  # if it leaves none unpaired, and the truth lists all its classes
 _ABOVE_CHANCE = 0.3  # Cohen's kappa of the classes under another numbering
+_LEAST_VOTES = 10  # for a numbering that follows no rule
 _SUSPECTS = 16  # detections of classes that the truth lacks join the sample
 _FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
 _CORNER_BOXES, _CORNER_PLACES = 2000, 16  # that are looked at, and that they must be spread over
@@ -193,7 +194,28 @@ def _which_class(
         beats_chance = hits - by_chance >= _ABOVE_CHANCE * (len(wanted) - by_chance)
         if beats_chance and _lead(other == wanted, right) >= needed:
             best, most = ([change], table[labels]), hits
+    if readings.numbered and most < len(wanted) / 2:
+        table, votes = _voted_table(given, wanted, labels.max() + 1)
+        if votes >= max(_LEAST_VOTES, most, len(wanted) / 3) and (table >= 0).sum() > 1:
+            claim = "the sides number their classes in different orders"
+            return [Change(claim, "--detection-names FILE (and --truth-names FILE)")], table[labels]
     return best
+
+
+def _voted_table(given: np.ndarray, wanted: np.ndarray, size: int) -> tuple[np.ndarray, int]:
+    """The one-to-one numbering that most pairs of labels agree on, and the votes that confirm it.
+
+    The first vote for each entry is not counted, since any labels would supply that, and nor are
+    those that chance would bring.
+    """
+    pairs, counts = np.unique(np.column_stack((given, wanted)), axis=0, return_counts=True)
+    table, votes = np.full(size, -1), 0.0
+    for i in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]:
+        if table[pairs[i, 0]] < 0 and pairs[i, 1] not in table:
+            table[pairs[i, 0]] = pairs[i, 1]
+            by_chance = (given == pairs[i, 0]).sum() * (wanted == pairs[i, 1]).mean()
+            votes += counts[i] - max(1, by_chance)
+    return table, int(votes)
 
 
 def _check_all_were_run(
@@ -220,9 +242,10 @@ def _check_all_were_run(
 
 def _message(changes: list[Change], hits: int, placement: Placement, readings: Readings) -> str:
     claims = ", and ".join(change.claim for change in changes)
+    placed = np.count_nonzero(placement.truth_labels >= 0)
     evidence = (
-        f"it looks as if {claims}: read so, {hits:,} of {placement.tried:,} sampled detections "
-        "lie on a truth of their class, and they fit clearly better."
+        f"it looks as if {claims}. Read so, the sampled detections fit clearly better: {placed:,} "
+        f"of {placement.tried:,} lie on a truth, {hits:,} with its class."
     )
     if not readings.from_files:
         return f"{evidence} Convert them before update(), or pass as_given=True to score them so."

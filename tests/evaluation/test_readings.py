@@ -8,7 +8,7 @@ import pytest
 
 from boxops_numpy.cli import main
 from boxops_numpy.dataset import FORMATS, from_xywh
-from boxops_numpy.evaluation import Evaluator, evaluate
+from boxops_numpy.evaluation import Evaluator, Source, evaluate
 from tests.evaluation.samples import write
 
 COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
@@ -233,6 +233,21 @@ def test_the_real_coco_sample(shared_data, stops_then_gives, change, options):
     folder = shared_data / "evaluation" / "coco_val2014_fake100"
     truth, found = (json.loads((folder / name).read_text()) for name in ("gt.json", "dt.json"))
     assert stops_then_gives(truth, change(found)) == (options, 0.504581)
+
+
+@pytest.mark.parametrize("order", [[1, 0], [2, 0, 3, 1], [7, 3, 0, 5, 1, 6, 2, 4]])
+def test_classes_in_another_order(tmp_path, true_map, order):
+    truth = scene(11, 30, sorted(order), 4)
+    found = detect(11, truth)
+    files = (
+        write(tmp_path / "t.json", truth),
+        write(tmp_path / "d.json", relabelled(found, order.index)),
+    )
+    with pytest.raises(ValueError, match=r"different orders.*--detection-names"):
+        evaluate(*files)
+    names = write(tmp_path / "names", "".join(f"thing{i}\n" for i in order))
+    report = evaluate(files[0], Source(files[1], names=names))
+    assert report.mAP == pytest.approx(true_map(truth, found))
 
 
 def test_a_truth_with_other_splits(tmp_path):
