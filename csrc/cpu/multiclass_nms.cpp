@@ -8,13 +8,19 @@
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
 
+// Of one image.
+double scan_nanoseconds(const MulticlassProblem& problem) {
+  const int64_t bytes = with_floats(problem.scores, [](const auto* type) { return sizeof(*type); });
+  return problem.boxes_per_image * problem.classes * bytes * tuning::kScoreByteNanoseconds;
+}
+
 // Each thread scans a part of the boxes into a list of its own.
 template <class Score>
 void find_candidates(const MulticlassProblem& problem, const Score* scores, int64_t room,
                      Shortlist<KeyOf<Score>>& best, int threads) {
   using Key = KeyOf<Score>;
   const int64_t boxes = problem.boxes_per_image;
-  threads = threads_for(boxes * problem.classes * tuning::kScoreNanoseconds, threads);
+  threads = threads_for(scan_nanoseconds(problem), threads);
   if (threads == 1) return Scan<Score>(problem, scores, best).run(0, boxes);
 
   struct Found {
@@ -92,7 +98,7 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
 void run(const MulticlassProblem& problem, int threads) {
   // The number of candidates is not known yet, so a full output stands in for it.
   const int64_t scores = problem.boxes_per_image * problem.classes;
-  const double each_image = scores * tuning::kScoreNanoseconds +
+  const double each_image = scan_nanoseconds(problem) +
                             lesser(scores, problem.max_output) * tuning::kSuppressedBoxNanoseconds;
   const int team = threads_for(problem.images * each_image, threads);
   with_floats(problem.scores, [&](const auto* values) {

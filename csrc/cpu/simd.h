@@ -151,6 +151,29 @@ BOXOPS_INLINE int list_bits(uint64_t word, uint32_t first, uint32_t* out) {
   return count;
 }
 
+// Copies `from[i]` for each bit i of `chosen`, below `count`, which is at most `kMost`. `to` may be
+// `from` or lie before it, and up to `count` of its items may be overwritten.
+template <int kMost, class Item>
+BOXOPS_INLINE void copy_chosen(uint64_t chosen, const Item* from, int64_t count, Item* to) {
+#if defined(__AVX512F__)
+  constexpr int kWords = sizeof(Item) / 4, kItems = 16 / kWords;
+  if (count == kMost && kMost % kItems == 0) {
+    constexpr uint32_t kOnes = (1u << kWords) - 1;
+    for (int i = 0; i < kMost; i += kItems, chosen >>= kItems) {
+      const uint32_t some = chosen & low_bits(kItems);
+      store(to, _mm512_maskz_compress_epi32(_pdep_u32(some, 0xffff / kOnes) * kOnes,
+                                            load<__m512i>(from + i)));
+      to += count_bits(some);
+    }
+    return;
+  }
+#endif
+  for (int64_t i = 0; i < count; ++i, chosen >>= 1) {
+    *to = from[i];
+    to += chosen & 1;
+  }
+}
+
 // A plain loop, which the compiler turns into vectors, but not with the processor's own float16.
 template <class T, class Number>
 BOXOPS_INLINE void convert_numbers(const Number* __restrict numbers, int64_t count, T* out) {

@@ -1,11 +1,15 @@
-// Soft-NMS. Boxes are laid out by group and position, and cut into blocks that know their bounds
-// and their best box. Taking a box decays only the blocks that it touches.
+// Soft-NMS. Boxes are laid out by group and position, and cut into blocks. A tree over the blocks
+// knows the bounds and the best box under each entry, so taking a box visits only what it touches.
 #include "core/order.h"
 #include "core/problems.h"
 #include "cpu/groups.h"
 #include "cpu/layout.h"
 #include "cpu/reader.h"
 #include "cpu/scratch.h"
+
+namespace boxops::cpu::avx2 {
+void run(const SoftNmsProblem& problem, int threads);
+}
 
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
@@ -17,15 +21,13 @@ class SoftSuppressor {
  public:
   SoftSuppressor(const SoftNmsProblem& problem, const uint32_t* candidates, int64_t count)
       : problem_(problem),
-        // A step costs a few blocks and a look at all the others.
-        block_vectors_(
-            greater<int64_t>(divide_up(int64_t(__builtin_sqrt(double(count))), 2 * kStep), 4)),
-        blocks_(divide_up(count, block_vectors_ * kStep)),
-        boxes_(blocks_ * block_vectors_),
-        entries_(blocks_ * block_vectors_),
-        groups_(blocks_ * block_vectors_),
-        bounds_(divide_up(blocks_, kStep)),
-        bests_(divide_up(blocks_, kStep)),
+        blocks_(divide_up(count, kBlockBoxes)),
+        tree_vectors_(plan_levels()),
+        boxes_(blocks_ * kBlockVectors),
+        entries_(blocks_ * kBlockVectors),
+        groups_(blocks_ * kBlockVectors),
+        bounds_(tree_vectors_),
+        bests_(tree_vectors_),
         slot_of_(problem.nms.count),
         starts_(count + 1) {
     Scratch<uint32_t> in_slot(count);
@@ -34,30 +36,36 @@ class SoftSuppressor {
   }
 
   int64_t run() {
-    Scratch<uint32_t> touched(blocks_ + kListSlack), affected(blocks_ * block_vectors_ + 1);
+    Scratch<uint32_t> touched(tree_vectors_ * kStep + 1 + kListSlack);
+    Scratch<uint32_t> affected(blocks_ * kBlockVectors + 1);
     int64_t kept = 0;
     for (; kept < problem_.nms.max_output; ++kept) {
-      const Best best = best_of(bests_, divide_up(blocks_, kStep));
+      const Best best = best_under(depth_ - 1, 0);
       if (best.score == kGone) break;
       const int64_t index = problem_.nms.kept[kept] = int64_t(best.index);
 
-      const uint32_t slot = slot_of_[index], home = slot / (block_vectors_ * kStep);
+      const uint32_t slot = slot_of_[index];
       // Not `best.score`, which may be another box's zero of the other sign.
       problem_.scores.set(kept, T(entries_[slot / kStep].score[slot % kStep]));
-      entries_[slot / kStep].score[slot % kStep] = kGone;
+      set_lane(entries_[slot / kStep].score, slot % kStep, kGone);
       const auto box = splat_lane<T>(boxes_[slot / kStep], slot % kStep);
       const int64_t group = int64_t(groups_[slot / kStep][slot % kStep]);
-      const int64_t first = starts_[group] / (block_vectors_ * kStep * kStep);
-      const int64_t last = (starts_[group + 1] - 1) / (block_vectors_ * kStep * kStep);
-      int64_t blocks = 0;
-      for (int64_t b = first; b <= last; ++b) {
-        const uint64_t at_home = uint64_t(b == home / kStep) << home % kStep;
-        const auto live = bests_[b].score > kGone;
-        blocks += list_bits(bits(touches(box.box, bounds_[b]) & live) | at_home,
-                            uint32_t(b * kStep), touched + blocks);
+
+      // From the root down, lists the entries that the box touches. Level l's are from `ends[l +
+      // 1]`.
+      int64_t ends[kMostLevels + 2];
+      touched[0] = 0, ends[depth_ + 1] = 0, ends[depth_] = 1;
+      for (int level = depth_ - 1; level >= 0; --level) {
+        ends[level] = ends[level + 1];
+        for (int64_t i = ends[level + 2]; i < ends[level + 1]; ++i) {
+          ends[level] +=
+              list_touched(level, touched[i], box.box, slot, group, touched + ends[level]);
+        }
       }
-      decay(box, Integer(group), touched, blocks, affected);
-      for (int64_t i = 0; i < blocks; ++i) update_best(touched[i]);
+      decay(box, Integer(group), touched + ends[1], ends[0] - ends[1], affected);
+      for (int level = 0; level < depth_; ++level) {
+        for (int64_t i = ends[level + 1]; i < ends[level]; ++i) update_best(level, touched[i]);
+      }
     }
     return kept;
   }
@@ -68,6 +76,13 @@ class SoftSuppressor {
   using Integer = std::conditional_t<sizeof(T) == 4, int32_t, double>;
   static constexpr int kStep = kLanes<T>;
   static constexpr T kGone = -kInfinity;
+  static constexpr int kBlockVectors = 4, kBlockBoxes = kBlockVectors * kStep;
+  static constexpr int kFanOutBits = 6, kFanOut = 1 << kFanOutBits, kMostLevels = 6;
+
+  // Where a level's entries are in `bounds_` and `bests_`. Level 0 has an entry for each block.
+  struct Level {
+    int64_t first_vector, entries;
+  };
 
   struct Entries {
     V score;
@@ -78,6 +93,45 @@ class SoftSuppressor {
     T score;
     Integer index;
   };
+
+  // Rewrites the whole vector: reading it back would otherwise wait for the store of the one lane.
+  template <class Lanes>
+  static BOXOPS_INLINE void set_lane(Lanes& lanes, int lane, Lane<Lanes> value) {
+    const auto numbers = []<int... i>(std::integer_sequence<int, i...>) {
+      return Vec<Integer>{i...};
+    }(std::make_integer_sequence<int, kStep>{});
+    lanes = numbers == Integer(lane) ? splat(value) : lanes;
+  }
+
+  // Fills `levels_`, and returns how many vectors they take.
+  int64_t plan_levels() {
+    int64_t vectors = 0;
+    for (int64_t entries = blocks_; depth_ == 0 || entries > 1;
+         entries = divide_up(entries, kFanOut)) {
+      levels_[depth_++] = {vectors, entries};
+      vectors += divide_up(entries, kStep);
+    }
+    return vectors;
+  }
+
+  // Lists the children of `parent` in this level that have live boxes of the group near `box`, or
+  // that hold its slot. Returns their number.
+  BOXOPS_INLINE int list_touched(int level, uint32_t parent, const Box<V>& box, uint32_t slot,
+                                 int64_t group, uint32_t* out) const {
+    const auto entry_of = [=](uint32_t some_slot) {
+      return some_slot / kBlockBoxes >> level * kFanOutBits;
+    };
+    const uint32_t first = parent * kFanOut, home = entry_of(slot) - first;
+    const uint32_t begin = greater(first, entry_of(starts_[group]));
+    const uint32_t last = lesser(first + kFanOut - 1, entry_of(starts_[group + 1] - 1));
+    uint64_t found = 0;
+    for (uint32_t v = begin / kStep; v <= last / kStep; ++v) {
+      const int64_t at = levels_[level].first_vector + v;
+      found |= bits(touches(box, bounds_[at]) & (bests_[at].score > kGone)) << (v * kStep - first);
+    }
+    found &= low_bits(last + 1 - first) & ~low_bits(begin - first);
+    return list_bits(found | (home < kFanOut ? uint64_t(1) << home : 0), first, out);
+  }
 
   // Lists the vectors in some blocks that `box` affects, and then lowers their scores: with no
   // branch between them, the long chains of arithmetic overlap.
@@ -90,7 +144,7 @@ class SoftSuppressor {
     };
     int64_t count = 0;
     for (int64_t i = 0; i < block_count; ++i) {
-      for (int64_t v = blocks[i] * block_vectors_, end = v + block_vectors_; v < end; ++v) {
+      for (int64_t v = blocks[i] * kBlockVectors, end = v + kBlockVectors; v < end; ++v) {
         affected[count] = uint32_t(v);
         count += bits(affects(v)) != 0;
       }
@@ -126,10 +180,32 @@ class SoftSuppressor {
     return {score, least(first)};
   }
 
-  BOXOPS_INLINE void update_best(int64_t block) {
-    const Best best = best_of(entries_ + block * block_vectors_, block_vectors_);
-    bests_[block / kStep].score[block % kStep] = best.score;
-    bests_[block / kStep].index[block % kStep] = best.index;
+  // Among the children of `parent` in this level.
+  BOXOPS_INLINE Best best_under(int level, int64_t parent) const {
+    const int64_t first = parent * kFanOut;
+    const int64_t children = lesser<int64_t>(kFanOut, levels_[level].entries - first);
+    return best_of(bests_ + levels_[level].first_vector + first / kStep,
+                   divide_up(children, kStep));
+  }
+
+  BOXOPS_INLINE void update_best(int level, uint64_t entry) {
+    const Best best = level == 0 ? best_of(entries_ + entry * kBlockVectors, kBlockVectors)
+                                 : best_under(level - 1, entry);
+    Entries& target = bests_[levels_[level].first_vector + entry / kStep];
+    set_lane(target.score, entry % kStep, best.score);
+    set_lane(target.index, entry % kStep, best.index);
+  }
+
+  // Widens the entry of a block, and those above it.
+  void add_bounds(int64_t entry, const Box<T>& box) {
+    for (int level = 0; level < depth_; ++level, entry /= kFanOut) {
+      Box<V>& lanes = bounds_[levels_[level].first_vector + entry / kStep];
+      const int lane = entry % kStep;
+      const Box<T> all =
+          widened({lanes.x1[lane], lanes.y1[lane], lanes.x2[lane], lanes.y2[lane]}, box);
+      lanes.x1[lane] = all.x1, lanes.y1[lane] = all.y1, lanes.x2[lane] = all.x2,
+      lanes.y2[lane] = all.y2;
+    }
   }
 
   Box<T> read(int64_t box) const {
@@ -150,21 +226,21 @@ class SoftSuppressor {
     for (int64_t i = 0; i < count; ++i) points[i] = centre(read(candidates[ranks[i]]));
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t begin = starts_[group], end = starts_[group + 1];
-      lay_out(points + begin, end - begin, block_vectors_ * kStep, in_slot + begin, 1);
+      lay_out(points + begin, end - begin, kBlockBoxes, in_slot + begin, 1);
       for (int64_t i = begin; i < end; ++i) in_slot[i] = candidates[ranks[begin + in_slot[i]]];
     }
   }
 
   void fill(const uint32_t* in_slot, int64_t count) {
     const Column scores = problem_.nms.scores;
-    for (int64_t b = 0; b < divide_up(blocks_, kStep); ++b) {
+    for (int64_t b = 0; b < tree_vectors_; ++b) {
       bounds_[b] = no_bounds<V>();
       bests_[b] = {splat(kGone), Vec<Integer>{}};
     }
     int32_t group = 0;
     for (int64_t block = 0; block < blocks_; ++block) {
       Box<V> bounds = no_bounds<V>();
-      for (int64_t v = block * block_vectors_; v < (block + 1) * block_vectors_; ++v) {
+      for (int64_t v = block * kBlockVectors; v < (block + 1) * kBlockVectors; ++v) {
         Box<T> own[kStep];
         for (int lane = 0; lane < kStep; ++lane)
           own[lane] = read(in_slot[lesser(v * kStep + lane, count - 1)]);
@@ -182,21 +258,22 @@ class SoftSuppressor {
           groups_[v][slot % kStep] = group;
         }
       }
-      const Box<T> all = across_lanes(bounds);
-      Box<V>& target = bounds_[block / kStep];
-      target.x1[block % kStep] = all.x1, target.y1[block % kStep] = all.y1;
-      target.x2[block % kStep] = all.x2, target.y2[block % kStep] = all.y2;
-      update_best(block);
+      add_bounds(block, across_lanes(bounds));
+    }
+    for (int level = 0; level < depth_; ++level) {
+      for (int64_t entry = 0; entry < levels_[level].entries; ++entry) update_best(level, entry);
     }
   }
 
   const SoftNmsProblem& problem_;
-  const int64_t block_vectors_, blocks_;
+  Level levels_[kMostLevels];
+  int depth_ = 0;
+  const int64_t blocks_, tree_vectors_;
   // By slot.
   Scratch<Metric::Measured<V>> boxes_;
   Scratch<Entries> entries_;
   Scratch<Vec<Integer>> groups_;
-  // By block.
+  // By entry of the tree.
   Scratch<Box<V>> bounds_;
   Scratch<Entries> bests_;
 
@@ -204,9 +281,8 @@ class SoftSuppressor {
   Scratch<uint32_t> starts_;  // the first slot of each group
 };
 
-}  // namespace
-
-void run(const SoftNmsProblem& problem, int /* threads */) {
+template <class T>
+void suppress_softly(const SoftNmsProblem& problem) {
   const Column scores = problem.nms.scores;
   Scratch<uint32_t> candidates(problem.nms.count);
   int64_t count = 0;
@@ -214,10 +290,19 @@ void run(const SoftNmsProblem& problem, int /* threads */) {
     candidates[count] = uint32_t(i);
     count += load_float<double>(scores.values, i * scores.stride) > problem.score_threshold;
   }
-  *problem.nms.kept_count = count == 0 ? 0
-                            : problem.nms.formula.wide
-                                ? SoftSuppressor<double>(problem, candidates, count).run()
-                                : SoftSuppressor<float>(problem, candidates, count).run();
+  *problem.nms.kept_count = count == 0 ? 0 : SoftSuppressor<T>(problem, candidates, count).run();
+}
+
+}  // namespace
+
+void run(const SoftNmsProblem& problem, [[maybe_unused]] int threads) {
+  if (problem.nms.formula.wide) return suppress_softly<double>(problem);
+#if defined(__AVX512F__)
+  // Each step waits for the last one's search across the lanes, which 16 of them only lengthen.
+  avx2::run(problem, threads);
+#else
+  suppress_softly<float>(problem);
+#endif
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

@@ -149,12 +149,11 @@ class Suppressor {
       const auto others = sketches(reader(shapes), first, count);
       Vec<IntegerLike<T>> hit{};
       for (int i = 0; i < fresh; ++i) hit |= suppresses<Metric>(kept[i], others, threshold);
-      uint64_t survivors = ~bits(hit);
-      for (int64_t i = first; i < lesser(first + kStep, count); ++i, survivors >>= 1) {
-        shapes[left] = shapes[i];
-        ids[left] = ids[i];
-        left += survivors & 1;
-      }
+      const int64_t size = lesser<int64_t>(kStep, count - first);
+      const uint64_t survivors = ~bits(hit) & low_bits(size);
+      copy_chosen<kStep>(survivors, shapes + first, size, shapes + left);
+      copy_chosen<kStep>(survivors, ids + first, size, ids + left);
+      left += count_bits(survivors);
     }
     count_ = left;
   }

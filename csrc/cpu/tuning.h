@@ -17,16 +17,16 @@ constexpr double kLongestPauseNanoseconds = 2e9;
 
 // What one item takes on a fast core, to estimate work by. They err on the low side.
 constexpr double kBoxNanoseconds = 2;         // a box that is read or moved on its own
-constexpr double kTiledBoxNanoseconds = 0.5;  // an axis-aligned box that is read into a tile
-constexpr double kPairNanoseconds = 0.15;     // the IoU of two such boxes, in float
+constexpr double kTiledBoxNanoseconds = 0.3;  // an axis-aligned box that is read into a tile
+constexpr double kPairNanoseconds = 0.1;      // the IoU of two such boxes, in float
 constexpr double kGradientFactor = 4;         // a gradient, against its value
 constexpr double kRotatedBoxNanoseconds = 15;
 constexpr double kRotatedPairNanoseconds = 0.3;   // most are apart
-constexpr double kSuppressedBoxNanoseconds = 15;  // a box in NMS
-constexpr double kScoreNanoseconds = 0.06;        // a score in multiclass_nms' scan
-constexpr double kAnchorNanoseconds = 2;
-constexpr double kAnchorPairNanoseconds = 0.04;  // most truths miss a tile
-constexpr double kSearchNanoseconds = 30;        // a search in a tree of bounds
+constexpr double kSuppressedBoxNanoseconds = 11;  // a box in NMS
+constexpr double kScoreByteNanoseconds = 0.015;   // a byte of the scores in multiclass_nms' scan
+constexpr double kAnchorNanoseconds = 1;
+constexpr double kAnchorPairNanoseconds = 0.05;  // most truths miss a tile
+constexpr double kSearchNanoseconds = 20;        // a search in a tree of bounds
 constexpr double kDetectionNanoseconds = 40;     // a detection that is evaluated
 
 // The size of a task, in loops over boxes and over searches.

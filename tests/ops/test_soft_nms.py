@@ -81,3 +81,11 @@ def test_max_output_gives_a_prefix(backend, method):
     kept, scores = backend.check(*call(*inputs))
     for limit in (0, 1, 33, len(kept) - 1, len(kept), len(kept) + 1, 2**63 - 1):
         assert_same(backend.run(*call(*inputs, limit=limit)), (kept[:limit], scores[:limit]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_enough_boxes_for_a_tree_of_several_levels(backend, dtype):
+    rng = make.seeded(9)
+    boxes, scores = make.boxes(rng, 6000, dtype=dtype), make.scores(rng, 6000)
+    for labels in (None, make.labels(rng, 6000)):
+        backend.check("soft_nms", boxes, scores, 0.1, 0.5, 0.001, "linear", labels, 400)
