@@ -79,6 +79,16 @@ def generated(images: int, side: int, most: int) -> Batch:
     return Batch(scores, boxes, points, truths, _padded(labels, generator))
 
 
+def turned(batch: Batch) -> Batch:
+    """In `cxcywhr`. The angle drifts across the image, so boxes that are close nearly agree."""
+
+    def turn(boxes: Tensor) -> Tensor:
+        boxes = boxops.box_convert(boxes, "xyxy", "cxcywh")
+        return torch.cat((boxes, boxes[..., :2].mean(-1, keepdim=True)), -1)
+
+    return batch._replace(boxes=turn(batch.boxes), truths=turn(batch.truths))
+
+
 def batch(most: int, settings: Settings) -> Batch:
     """Eight images of 640 x 640 pixels, with up to `most` truths each."""
     images = settings.images(8)

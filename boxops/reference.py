@@ -237,6 +237,17 @@ def match_anchors(
 
 def _holds(truths: Tensor, points: Tensor, min_size: float, fmt: str) -> Tensor:
     """Whether each point is strictly inside each truth whose short sides have grown, `[G, A]`."""
+    if fmt == "cxcywhr":
+        centre, size, degrees = truths[:, None].split(2, -1)
+        # Into the box's own frame. Whole quarter turns go first, as they need no rounding.
+        quarters = (degrees[..., 0] / 90).round()
+        turn = points.new_tensor([[1, 0], [0, 1], [-1, 0], [0, -1]])[
+            quarters.nan_to_num().long() % 4
+        ]
+        rest = torch.exp(1j * torch.deg2rad(degrees[..., 0] - 90 * quarters))
+        x, y = (points - centre).unbind(-1)
+        offset = torch.complex(x, y) * (torch.view_as_complex(turn) * rest)
+        return (torch.view_as_real(offset).abs() < size.clamp(min=min_size) / 2).all(-1)
     low, high = _corners(truths, fmt, points.dtype)[:, None].chunk(2, -1)
     short, centre = high - low < points.new_tensor(min_size), (low + high) / 2
     low = torch.where(short, centre - min_size / 2, low)
@@ -264,7 +275,8 @@ def match_task_aligned(
     fmt: str = "xyxy",
 ) -> tuple[Tensor, Tensor]:
     """Each anchor's truth and weight, image by image, through matrices of truths by anchors."""
-    dtype = _compute_type(scores, boxes, points, truths)
+    rotated = fmt == "cxcywhr"
+    dtype = torch.float64 if rotated else _compute_type(scores, boxes, points, truths)
     scores, boxes, points, truths = (x.to(dtype) for x in (scores, boxes, points, truths))
     matches = scores.new_full(scores.shape[:2], -1, dtype=torch.int64)
     weights = scores.new_zeros(scores.shape[:2], dtype=torch.float32)
@@ -277,7 +289,8 @@ def match_task_aligned(
         if len(real) == 0 or len(points) == 0:
             continue
         candidate = _holds(truths[image, real], points, min_size, fmt)
-        overlap = positive(box_iou(truths[image, real], boxes[image], fmt, "ciou"))
+        overlap = box_iou(truths[image, real], boxes[image], fmt, "probiou" if rotated else "ciou")
+        overlap = positive(overlap)
         metric = positive(positive(scores[image].T[label[real]]) ** alpha * overlap**beta)
 
         claims = _highest(metric, candidate & (metric > 0), topk)

@@ -35,7 +35,8 @@ def match_task_aligned(
         beta: the exponent of the overlap.
         min_size: a truth's shorter sides grow to this, to decide which anchors are inside it.
         final_topk: the most anchors that a truth keeps in the end.
-        fmt: of `boxes` and `truths`: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+        fmt: of `boxes` and `truths`: `"xyxy"`, `"xywh"` or `"cxcywh"`; or `"cxcywhr"`, for rotated
+            boxes of five numbers, whose overlap is ProbIoU.
 
     Returns:
         Each anchor's truth, int64 `[B, A]`, with -1 for background; and its weight, the target for

@@ -7,13 +7,16 @@ import torch
 
 from tests import generators as make
 
+FORMATS = (*make.FORMATS, "cxcywhr")
 
-def in_format(corners, fmt):
+
+def in_format(corners, degrees, fmt):
     low, high = corners[..., :2], corners[..., 2:]
     halves = {
         "xyxy": (low, high),
         "xywh": (low, high - low),
         "cxcywh": ((low + high) / 2, high - low),
+        "cxcywhr": ((low + high) / 2, high - low, degrees),
     }
     return torch.cat(halves[fmt], -1)
 
@@ -37,12 +40,16 @@ def scene(rng, images, anchors, truths, classes, layout="clusters", fmt="xyxy"):
     sizes = (boxes[..., 2:] - boxes[..., :2]).tile(2)
     boxes = boxes + sizes * torch.tensor(rng.normal(0, 0.15, boxes.shape))
 
+    degrees = make.rotated_boxes(rng, *real.shape[:2], dtype=torch.float64)[..., 4:]
+    guessed = degrees.gather(1, torch.tensor(nearby)[..., None])
+    guessed += torch.tensor(rng.normal(0, 10, guessed.shape))
+
     labels = rng.integers(max(classes, 1), size=(images, truths))
     padding = rng.choice((-1, -7, classes, classes + 100), labels.shape)
     return (
         make.scores(rng, images, anchors, classes),
-        in_format(boxes, fmt).float(),
+        in_format(boxes, guessed, fmt).float(),
         torch.tensor(points).float(),
-        in_format(real[:, :truths], fmt).float(),
+        in_format(real, degrees, fmt)[:, :truths].float(),
         torch.tensor(np.where(rng.random(labels.shape) < 0.15, padding, labels)),
     )

@@ -144,6 +144,19 @@ def test_ultralytics_gives_the_same_targets(shared_data, name, final_topk):
 
 
 @pytest.mark.slow
+def test_ultralytics_gives_the_same_rotated_targets(shared_data):
+    """Its ProbIoU pads its divisors, so the weights are less close."""
+    peers.require("ultralytics")
+    batch = batches.turned(real_batch(shared_data, "dense_yolox", 4, 20))
+    arguments = *batch, 10, 0.5, 6.0, 16.0, None, "cxcywhr"
+    theirs = yolo.ASSIGNER.prepare(*arguments)
+    matches, weights = boxops.match_task_aligned(*arguments)
+    their_matches, their_weights = theirs.read(theirs.call())
+    assert_same(matches, their_matches)
+    torch.testing.assert_close(weights, their_weights, rtol=0, atol=1e-3)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEADS)
 def test_ultralytics_loss_and_gradients_stay_the_same(shared_data, name):
     peers.require("ultralytics")

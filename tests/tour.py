@@ -21,6 +21,7 @@ def calls_with_answers(half_tile):
     first, second = (make.boxes(rng, 7, size, layout="lattice") for size in (30, 200))
     rotated = torch.cat((boxes[:few].abs(), 90 * scores[:few, None]), 1)
     gradient, plain = make.scores(rng, 7, 30, 60), (False, 0.0, False, False)
+    turned_head = heads.scene(rng, 1, 100, 3, 2, fmt="cxcywhr")
     calls = [
         ("box_iou", first, second),
         ("box_iou", first.half(), second[:, 1:].double(), "xywh", "giou"),
@@ -45,6 +46,7 @@ def calls_with_answers(half_tile):
         ),
         ("match_anchors", boxes[: few // 2 + 9], boxes[-600:], 0.7, 0.3, True),
         ("match_task_aligned", *heads.scene(rng, 2, 300, 3, 2), 40, 0.5, 6.0, 60.0, 35),
+        ("match_task_aligned", *turned_head, 10, 0.3, 6.0, 0.0, None, "cxcywhr"),
         ("soft_nms", boxes[:few], scores[:few], 0.3, 0.5, 0.001, "gaussian", None, 60),
         ("nms", boxes[:few], scores[:few], 0.5),
         ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),

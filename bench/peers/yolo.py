@@ -27,10 +27,15 @@ def _assigner(
     final_topk: int | None,
     fmt: str,
 ) -> Prepared:
-    from ultralytics.utils.tal import TaskAlignedAssigner
+    from ultralytics.utils.tal import RotatedTaskAlignedAssigner, TaskAlignedAssigner
 
     assert min_size == batches.STRIDES[1], "which is what ultralytics takes"
-    assigner = TaskAlignedAssigner(topk, scores.shape[-1], alpha, beta, topk2=final_topk)
+    kind = TaskAlignedAssigner
+    if fmt == "cxcywhr":
+        kind = RotatedTaskAlignedAssigner
+        to_clockwise_radians = boxes.new_tensor([1, 1, 1, 1, -torch.pi / 180])
+        boxes, truths = boxes * to_clockwise_radians, truths * to_clockwise_radians
+    assigner = kind(topk, scores.shape[-1], alpha, beta, topk2=final_topk)
     real = labels[..., None] >= 0
     given = (labels[..., None] * real).float(), truths * real, real.float()
 
@@ -61,7 +66,7 @@ def loss_step(batch: batches.Batch, assigner: Any = None) -> Callable[[], tuple[
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel
 
-    model = DetectionModel("yolov8n.yaml", nc=batch.scores.shape[-1], verbose=False)
+    model: Any = DetectionModel("yolov8n.yaml", nc=batch.scores.shape[-1], verbose=False)
     model.args = get_cfg()
     criterion = model.init_criterion()
     criterion.assigner = assigner or criterion.assigner

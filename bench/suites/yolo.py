@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -30,17 +31,18 @@ MATCH_TASK_ALIGNED = Operation(
 )
 
 
-def _arguments(most: int, settings: Settings) -> list[Arguments]:
+def _arguments(most: int, fmt: str, settings: Settings) -> list[Arguments]:
     """With the options of YOLOv8."""
-    return [(*batches.batch(most, settings), 10, 0.5, 6.0, 16.0, None, "xyxy")]
+    batch = batches.batch(most, settings)
+    return [(*(batch if fmt == "xyxy" else batches.turned(batch)), 10, 0.5, 6.0, 16.0, None, fmt)]
 
 
 def assigner_cases(settings: Settings) -> Iterator[Case]:
-    for most in map(settings.size, MOST_TRUTHS):
+    for fmt, most in product(("xyxy", "cxcywhr"), map(settings.size, MOST_TRUTHS)):
         yield Case(
-            f"match_task_aligned {settings.images(8)} images, up to {most} truths",
+            f"match_task_aligned {fmt}, {settings.images(8)} images, up to {most} truths",
             MATCH_TASK_ALIGNED,
-            partial(_arguments, most, settings),
+            partial(_arguments, most, fmt, settings),
             [yolo.ASSIGNER],
             [Target("ultralytics", 10 if settings.gpu_rows else 30)],
             memory_target=Target("ultralytics", 20),

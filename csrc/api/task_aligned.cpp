@@ -24,7 +24,9 @@ void check_shape(const View& view, const std::string& names, const std::vector<i
 void match_task_aligned(Call& call, View scores, View boxes, View points, View truths, View labels,
                         int64_t topk, double alpha, double beta, double min_size, Limit final_topk,
                         Text fmt) {
-  const FormatRow& format = parse_format(fmt, Formats::upright);
+  const std::vector<Text> formats{"xyxy", "xywh", "cxcywh", "cxcywhr"};
+  if (!std::ranges::count(formats, fmt)) refuse_choice("fmt", formats, fmt);
+  const FormatRow& format = parse_format(fmt, Formats::any);
   const std::string numbers = std::to_string(format.numbers);
   if (scores.rank() != 3) refuse_shape(scores, "[B, A, C]");
   const int64_t images = scores.size(0), anchors = scores.size(1);

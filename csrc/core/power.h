@@ -6,18 +6,6 @@
 namespace boxops {
 namespace of_power {
 
-template <class V>
-BOXOPS_INLINE V square_root(V x) {
-  if constexpr (kIsScalar<V>) {
-    return sizeof(V) == 4 ? V(sqrtf(float(x))) : V(sqrt(x));
-  } else {
-    for (size_t lane = 0; lane < sizeof(V) / sizeof(Lane<V>); ++lane) {
-      x[lane] = square_root<Lane<V>>(x[lane]);
-    }
-    return x;
-  }
-}
-
 // The natural logarithm of a positive, finite `x`.
 template <class V>
 BOXOPS_INLINE V logarithm(V x) {
@@ -58,7 +46,7 @@ struct Exponent {
 template <class V>
 BOXOPS_INLINE V power(V x, const Exponent& exponent) {
   if (exponent.halves >= 0) {
-    V product = exponent.halves & 1 ? of_power::square_root(x) : constant<V>(1);
+    V product = exponent.halves & 1 ? square_root(x) : constant<V>(1);
     for (int whole = exponent.halves / 2; whole; whole /= 2, x *= x) {
       if (whole & 1) product *= x;
     }

@@ -5,6 +5,7 @@
 // truth that overlaps it most.
 #pragma once
 
+#include "core/gaussian.h"
 #include "core/metrics.h"
 #include "core/order.h"
 #include "core/power.h"
@@ -12,9 +13,7 @@
 namespace boxops {
 
 template <class V>
-struct Point {
-  V x, y;
-};
+using Point = Arrow<V>;
 
 // What the rules need to know of a kind of box:
 //   Metric     the overlap of a truth and a prediction
@@ -49,6 +48,48 @@ struct UprightAlignment {
   }
 };
 
+// For cxcywhr boxes; always in double.
+struct RotatedAlignment {
+  using Metric = ProbIou;
+
+  template <class V>
+  struct Region {
+    Point<V> centre;
+    Arrow<V> across;  // along the width, and of length 1
+    V half_width, half_height;
+  };
+
+  static BOXOPS_INLINE Region<double> region(const BoxView& view, int64_t offset, double min_size) {
+    const Numbers<double, 5> box = load_numbers<double, 5>(view, offset);
+    const Direction<double> turn = direction(box.at[4]);
+    return {{box.at[0], box.at[1]},
+            {turn.cosine, -turn.sine},
+            greater(min_size, box.at[2]) / 2,
+            greater(min_size, box.at[3]) / 2};
+  }
+
+  template <class V>
+  static BOXOPS_INLINE auto holds(const Region<V>& region, const Point<V>& point) {
+    const Arrow<V> offset{point.x - region.centre.x, point.y - region.centre.y};
+    return (magnitude(dot(region.across, offset)) < region.half_width) &
+           (magnitude(cross(region.across, offset)) < region.half_height);
+  }
+
+  static BOXOPS_INLINE Box<double> bounds(const Region<double>& region) {
+    const Arrow<double> centre = region.centre, across = region.across;
+    // The margins outweigh all rounding. `across` has another length only for absurd angles, and
+    // the sum is NaN for an infinite side: then every point is looked at.
+    const auto reach = [&](double middle, double of_width, double of_height) BOXOPS_LAMBDA {
+      const double sum =
+          magnitude(of_width) * region.half_width + magnitude(of_height) * region.half_height;
+      const bool ordinary = sum == sum && magnitude(dot(across, across) - 1) < 1e-9;
+      return ordinary ? sum * (1 + 1e-6) + magnitude(middle) * 0x1p-51 + 1e-300 : HUGE_VAL;
+    };
+    const double dx = reach(centre.x, across.x, across.y), dy = reach(centre.y, across.y, across.x);
+    return {centre.x - dx, centre.y - dy, centre.x + dx, centre.y + dy};
+  }
+};
+
 // How well a prediction fits a truth. Neither number is negative or NaN.
 template <class T>
 struct Fit {
@@ -75,7 +116,7 @@ struct RankedAnchor {
 // No count is 0, and the anchors and truths of an image are at most kMaxCandidates each.
 // 1 <= topk <= anchor_count.
 struct TaskAlignedProblem {
-  bool wide;  // computes in double, else in float
+  bool wide;  // computes in double, else in float; rotated boxes always do
   int64_t images, anchor_count, truth_count, classes;
   Array scores;
   int64_t score_image_stride, score_anchor_stride, score_class_stride;
@@ -143,6 +184,7 @@ struct TaskAlignedProblem {
 template <class Run>
 inline __attribute__((always_inline)) void with_alignment(const TaskAlignedProblem& problem,
                                                           const Run& run) {
+  if (problem.boxes.format == Format::cxcywhr) return run(RotatedAlignment{}, double{});
   problem.wide ? run(UprightAlignment{}, double{}) : run(UprightAlignment{}, float{});
 }
 

@@ -15,6 +15,7 @@ using tuning::kTileBoxes;
 // What one thread takes for an anchor of an image, and for that anchor and a truth. Most pairs are
 // passed over.
 constexpr double kAnchorNanoseconds = 1, kPairNanoseconds = 0.1;
+constexpr double kRotatedFactor = 2.5;
 
 // The anchors' points as vectors, and the bounds of each vector.
 template <class T>
@@ -71,7 +72,9 @@ class ImageMatcher {
         image_(image),
         matches_(problem.matches + image * problem.anchor_count),
         weights_(problem.weights + image * problem.anchor_count),
-        tiles_(divide_up(problem.anchor_count, kTileBoxes)),
+        tile_(1),
+        is_measured_(points.vectors),
+        boxes_(points.vectors),
         closest_(points.vectors),
         overlaps_(points.vectors),
         listed_vectors_(points.vectors + kListSlack),
@@ -83,12 +86,11 @@ class ImageMatcher {
   void match() {
     memset(matches_, 0xff, problem_.anchor_count * sizeof(*matches_));
     memset(weights_, 0, problem_.anchor_count * sizeof(*weights_));
+    memset(is_measured_, 0, points_.vectors * sizeof(bool));
     BestAnchors<T> best(problem_.topk);
-    bool measured = false;
     for (int64_t truth = 0; truth < problem_.truth_count; ++truth) {
       const Problem::ScoreColumn column = problem_.score_column(image_, truth);
       if (!column.exists) continue;
-      if (!measured) measure_boxes(), measured = true;
       pick_best(column, list_candidates(truth), best);
       for (const RankedAnchor<T>& picked : best) claim(truth, picked.anchor);
     }
@@ -118,20 +120,33 @@ class ImageMatcher {
     return load_at<T>(vectors, index * sizeof(T));
   }
 
-  void measure_boxes() {
-    for (int64_t first = 0; first < problem_.anchor_count; first += kTileBoxes) {
-      tiles_[first / kTileBoxes].fill(problem_.boxes, image_ * problem_.box_image_stride, first,
-                                      lesser(kTileBoxes, problem_.anchor_count - first));
+  // Measures the predictions of the listed vectors that no earlier truth has met, a run at a time.
+  void measure_boxes(int64_t vectors) {
+    const uint32_t* const listed = listed_vectors_;
+    for (int64_t i = 0; i < vectors; ++i) {
+      const int64_t first = listed[i];
+      if (is_measured_[first]) continue;
+      int64_t run = 1;
+      while (run < kTileBoxes / kLanes<T> && i + run < vectors && listed[i + run] == first + run &&
+             !is_measured_[first + run]) {
+        ++run;
+      }
+      tile_[0].fill(problem_.boxes, image_ * problem_.box_image_stride, first * kLanes<T>,
+                    lesser(run * kLanes<T>, problem_.anchor_count - first * kLanes<T>));
+      for (int64_t v = first; v < first + run; ++v) {
+        boxes_[v] = tile_[0].vectors[v - first];
+        closest_[v] = {splat(T(-1)), MaskOf<V>{}};
+        is_measured_[v] = true;
+      }
     }
-    for (int64_t v = 0; v < points_.vectors; ++v) closest_[v] = {splat(T(-1)), MaskOf<V>{}};
   }
 
   // Works out a truth's overlaps, lists the candidates whose metric can be above 0, and returns how
   // many there are.
   int64_t list_candidates(int64_t truth) {
-    constexpr uint32_t kTileVectors = kTileBoxes / kLanes<T>;
     const auto own_region = problem_.region<Alignment, T>(image_, truth);
     const int64_t vectors = points_.list_vectors(Alignment::bounds(own_region), listed_vectors_);
+    measure_boxes(vectors);
     const auto region = splat_record<Alignment::template Region>(own_region);
     const auto box = splat_record<Metric::template Measured>(
         problem_.measured_truth<Alignment, T>(image_, truth));
@@ -139,8 +154,7 @@ class ImageMatcher {
     int64_t count = 0;
     for (int64_t i = 0; i < vectors; ++i) {
       const uint32_t v = listed_vectors_[i];
-      const V anywhere =
-          Problem::overlap<Alignment>(box, tiles_[v / kTileVectors].vectors[v % kTileVectors]);
+      const V anywhere = Problem::overlap<Alignment>(box, boxes_[v]);
       const V overlap = overlaps_[v] = Alignment::holds(region, points_[v]) ? anywhere : outside;
       Closest& closest = closest_[v];
       closest.truth = overlap > closest.overlap ? splat(IntegerLike<T>(truth)) : closest.truth;
@@ -239,7 +253,11 @@ class ImageMatcher {
   const int64_t image_;
   int64_t* const matches_;
   float* const weights_;
-  Scratch<Tile<Metric, T>> tiles_;
+  Scratch<Tile<Metric, T>> tile_;
+
+  // For each vector of anchors. The last two are set only where the first is.
+  Scratch<bool> is_measured_;
+  Scratch<typename Metric::template Measured<V>> boxes_;
   Scratch<Closest> closest_;
 
   // Of the current truth. `overlaps_` goes by anchor, and the last two by place in `candidates_`.
@@ -254,9 +272,11 @@ class ImageMatcher {
 }  // namespace
 
 void run(const TaskAlignedProblem& problem, int threads) {
-  const double each_anchor = kAnchorNanoseconds + double(problem.truth_count) * kPairNanoseconds;
-  threads = threads_for(double(problem.images * problem.anchor_count) * each_anchor, threads);
   with_alignment(problem, [&]<class Alignment, class T>(Alignment, T) {
+    const double each_anchor =
+        (kAnchorNanoseconds + double(problem.truth_count) * kPairNanoseconds) *
+        (Alignment::Metric::kRotated ? kRotatedFactor : 1);
+    threads = threads_for(double(problem.images * problem.anchor_count) * each_anchor, threads);
     const Points<T> points(problem);
     parallel_for(problem.images, threads, [&](int64_t image) {
       ImageMatcher<Alignment, T>(problem, points, image).match();

@@ -129,7 +129,7 @@ def test_dtypes(torch_backend, op):
         ),
         (["match_task_aligned"], "topk", "0 or more", [-1, -(2**63)]),
         (["match_task_aligned"], "final_topk", "0 or more", [-1, -(2**63)]),
-        (["match_task_aligned"], "fmt", "'xyxy', 'xywh'", ["", "xywhr", "xyxyxyxy"]),
+        (["match_task_aligned"], "fmt", "'cxcywh' or 'cxcywhr'", ["", "xywhr", "xyxyxyxy"]),
         (["soft_nms"], "sigma", "above 0", [0, -1, math.nan]),
         (["soft_nms"], "method", "'gaussian' or 'linear'", ["", "hard"]),
         (ALL_NMS, "iou_threshold", "[0, 1]", NOT_FRACTIONS),

@@ -79,6 +79,7 @@ def test_sizes(backend, sizes):
     inputs = heads.scene(make.seeded(0), *sizes)
     backend.check(OP, *inputs)
     backend.check(OP, *inputs, 7, 0.5, 6.0, 16.0, 1)
+    backend.check(OP, *heads.scene(make.seeded(0), *sizes, fmt="cxcywhr"), fmt="cxcywhr")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_exponents(backend, alpha, beta):
 
 @pytest.mark.parametrize("layout", ["lattice", "equal", "disjoint", "chain", "thin", "outlier"])
 def test_layouts(backend, layout):
-    for fmt in make.FORMATS:
+    for fmt in heads.FORMATS:
         inputs = heads.scene(make.seeded(3), 1, 300, 8, 2, layout, fmt)
         backend.check(OP, *inputs, min_size=3.0, fmt=fmt)
 
@@ -117,14 +118,46 @@ def test_special_values(backend):
     assert (matches[:, points.isnan().any(1)] == -1).all()
 
 
-def test_dtypes_and_views(backend):
-    inputs = heads.scene(make.seeded(5), 2, 70, 4, 3)
+def inside_a_rotated_truth(backend, truth, **options):
+    """The whole points near the origin that are its candidates."""
+    points = torch.cartesian_prod(*[torch.arange(-4.0, 5)] * 2)
+    boxes = tensor([0.0, 0, 5, 5, 0]).expand(1, 81, 5)
+    inputs = torch.ones(1, 81, 1), boxes, points, tensor([[truth]]), tensor([[0]])
+    matches, _ = backend.check(OP, *inputs, 81, fmt="cxcywhr", **options)
+    return sorted(map(tuple, points[matches[0] == 0].tolist()))
+
+
+def test_a_rotated_truth_holds_the_points_along_it(backend):
+    """Angles are counter-clockwise on a screen, where y points down."""
+    assert inside_a_rotated_truth(backend, [0.0, 0, 4, 1, 45]) == [(-1, 1), (0, 0), (1, -1)]
+    for degrees in (90, -90, 450):
+        truth = [0.0, 0, 4, 2, degrees]
+        assert inside_a_rotated_truth(backend, truth) == [(0, -1), (0, 0), (0, 1)]
+        assert len(inside_a_rotated_truth(backend, truth, min_size=3.0)) == 9
+
+
+def test_special_values_in_rotated_boxes(backend):
+    rng = make.seeded(7)
+    scores, boxes, points, truths, labels = heads.scene(rng, 2, 200, 40, 2, fmt="cxcywhr")
+    for values in (boxes, points, truths):
+        special = make.scores(rng, *values.shape, kind="special")
+        values.copy_(special.where(make.scores(rng, *values.shape) < 0.1, values))
+    truths[:, ::5, 4] = 10 ** (15 + 5 * make.scores(rng, 2, 8))
+    for beta in (6.0, 0.0):  # 0 lets a truth claim even what it does not overlap
+        inputs = scores, boxes, points, truths, labels
+        matches, _ = backend.check_against_cpu(OP, *inputs, 10, 0.5, beta, 16.0, 5, "cxcywhr")
+        assert (matches >= 0).any()
+
+
+@pytest.mark.parametrize("fmt", ["xyxy", "cxcywhr"])
+def test_dtypes_and_views(backend, fmt):
+    inputs = heads.scene(make.seeded(5), 2, 70, 4, 3, fmt=fmt)
     kinds = make.FLOATS, *[(*make.FLOATS, torch.int16)] * 3, make.INTEGERS
     views = itertools.cycle(make.VIEWS.values())
     for place, dtypes in enumerate(kinds):
         for dtype in dtypes:
             changed = [x.to(dtype) if i == place else x for i, x in enumerate(inputs)]
-            backend.check(OP, *(next(views)(x) for x in changed))
+            backend.check(OP, *(next(views)(x) for x in changed), fmt=fmt)
 
 
 def test_images_that_share_their_memory(backend):
