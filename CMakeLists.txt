@@ -55,6 +55,7 @@ endif()
 add_library(
   boxops_core SHARED
   csrc/api/arguments.cpp
+  csrc/api/fusion.cpp
   csrc/api/matching.cpp
   csrc/api/names.cpp
   csrc/api/overlap.cpp
@@ -90,6 +91,7 @@ function(boxops_simd_target name)
     boxops_${name} OBJECT
     csrc/cpu/box_iou.cpp
     csrc/cpu/box_iou_backward.cpp
+    csrc/cpu/fuse_boxes.cpp
     csrc/cpu/groups.cpp
     csrc/cpu/index.cpp
     csrc/cpu/kernels.cpp
@@ -97,6 +99,7 @@ function(boxops_simd_target name)
     csrc/cpu/match_anchors.cpp
     csrc/cpu/match_boxes.cpp
     csrc/cpu/match_task_aligned.cpp
+    csrc/cpu/merge_boxes.cpp
     csrc/cpu/multiclass_nms.cpp
     csrc/cpu/nms.cpp
     csrc/cpu/reader.cpp

@@ -18,6 +18,7 @@ from boxops.bounds import clip_boxes_to_image, masks_to_boxes, remove_small_boxe
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
 from boxops.matching import match_boxes
+from boxops.merging import fuse_boxes, merge_boxes
 from boxops.overlap import (
     box_iou,
     complete_box_iou,
@@ -47,12 +48,14 @@ __all__ = [
     "distance_box_iou",
     "distance_box_iou_loss",
     "encode_boxes",
+    "fuse_boxes",
     "generalized_box_iou",
     "generalized_box_iou_loss",
     "masks_to_boxes",
     "match_anchors",
     "match_boxes",
     "match_task_aligned",
+    "merge_boxes",
     "multiclass_nms",
     "nms",
     "onnx",

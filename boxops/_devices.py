@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.fx.node import map_aggregate
 
 from boxops import _native
 from boxops_numpy._native import REBUILD
@@ -24,13 +25,21 @@ def compute_on_cpu(name: str, warn: bool) -> None:
     op = getattr(torch.ops.boxops, name).default
 
     def kernel(*arguments: Any) -> Any:
-        tensors = [value for value in arguments if isinstance(value, Tensor)]
+        tensors: list[Tensor] = []
+
+        def to_cpu(value: Any) -> Any:
+            if not isinstance(value, Tensor):
+                return value
+            tensors.append(value)
+            return value.cpu()
+
+        copies: Any = map_aggregate(arguments, to_cpu)  # which looks inside lists
         devices = [tensor.device.type for tensor in tensors if not tensor.is_cpu]
         if not devices:  # they came here for another reason than their device
             raise NotImplementedError(f"{name} takes dense tensors, not sparse or quantized ones")
         if warn:
             _warn_once(devices[0])
-        results = op(*(value.cpu() if isinstance(value, Tensor) else value for value in arguments))
+        results = op(*copies)
         if isinstance(results, Tensor):
             return results.to(tensors[0].device)
         return tuple(result.to(tensors[0].device) for result in results)

@@ -109,6 +109,25 @@ register_fake("boxops::nms", _kept_indices)
 register_fake("boxops::batched_nms", _kept_indices)
 
 
+@register_fake("boxops::merge_boxes")
+def _merge_boxes(boxes: Tensor, *options: object) -> tuple[Tensor, Tensor, Tensor]:
+    kept = _kept_indices(boxes)
+    merged = boxes.new_empty(kept.shape[0], 4, dtype=compute_type([boxes]))
+    return merged, kept, kept.new_empty(boxes.shape[0])
+
+
+@register_fake("boxops::fuse_boxes")
+def _fuse_boxes(
+    boxes: list[Tensor], scores: list[Tensor], *options: object
+) -> tuple[Tensor, Tensor, Tensor]:
+    labels = _kept_indices(boxes[0])
+    return (
+        labels.new_empty(labels.shape[0], 4, dtype=compute_type(boxes)),
+        labels.new_empty(labels.shape, dtype=result_type(scores)),
+        labels,
+    )
+
+
 @register_fake("boxops::soft_nms")
 def _soft_nms(boxes: Tensor, scores: Tensor, *options: object) -> tuple[Tensor, Tensor]:
     kept = _kept_indices(boxes)

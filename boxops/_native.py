@@ -17,11 +17,15 @@ GPU_OPS = (
     "box_iou_loss",
     "match_anchors",
     "match_task_aligned",
+    "merge_boxes",
     "multiclass_nms",
     "nms",
     "soft_nms",
 )
-CPU_ONLY_OPS = ("match_boxes",)
+CPU_ONLY_OPS = (
+    "fuse_boxes",
+    "match_boxes",
+)
 OPS = GPU_OPS + CPU_ONLY_OPS
 
 

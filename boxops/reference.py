@@ -3,6 +3,8 @@
 Nothing here is shared with the rest of boxops. Arguments are taken to be valid.
 """
 
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import torch
@@ -347,6 +349,86 @@ def batched_nms(
         is_kept[group[kept]] = True
     order = _best_first(scores)
     return order[is_kept[order]][:max_output]
+
+
+def _sum_in_order(numbers: list[float]) -> float:
+    """Rounded after each number, which neither torch's nor Python's own `sum` promises."""
+    return reduce(add, numbers, 0.0)
+
+
+def _weighted_mean(boxes: Tensor, scores: Tensor) -> Tensor:
+    """Of boxes that are best first; the best if it is alone, or the scores do not sum above 0."""
+    weight = _sum_in_order(scores.tolist())
+    if len(boxes) == 1 or not weight > 0:
+        return boxes[0]
+    terms = scores.double() * boxes.double().T
+    mean = [_sum_in_order(coordinate) / weight for coordinate in terms.tolist()]
+    return terms.new_tensor(mean).to(boxes.dtype)
+
+
+def merge_boxes(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    idxs: Tensor | None = None,
+    metric: str = "iou",
+    method: str = "enclose",
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Make one box of the best box and those that overlap it too much, and repeat on the rest."""
+    boxes = boxes.to(_compute_type(boxes)).reshape(-1, 4)
+    left = _best_first(scores)
+    labels = torch.zeros_like(left) if idxs is None else idxs.long()
+    merged, groups = torch.empty_like(boxes), torch.empty_like(left)
+    kept: list[int] = []
+    while len(left) > 0:
+        best = int(left[0])
+        overlap = _overlap(boxes[best], boxes[left], metric, diagonal_eps=0.0)
+        joins = (overlap > boxes.new_tensor(iou_threshold)) & (labels[left] == labels[best])
+        joins[0] = True
+        members, left = left[joins], left[~joins]
+        if method == "mean":
+            merged[len(kept)] = _weighted_mean(boxes[members], scores[members])
+        else:
+            x1, y1, x2, y2 = boxes[members].T.tolist()
+            merged[len(kept)] = boxes.new_tensor([min(x1), min(y1), max(x2), max(y2)])
+        groups[members] = len(kept)
+        kept.append(best)
+    return merged[: len(kept)], groups.new_tensor(kept), groups
+
+
+def fuse_boxes(
+    boxes: list[Tensor],
+    scores: list[Tensor],
+    labels: list[Tensor],
+    weights: list[float] | None = None,
+    iou_threshold: float = 0.55,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Best first, each box joins the cluster whose fused box it overlaps most, or starts one."""
+    weights = [1.0] * len(boxes) if weights is None else weights
+    all_boxes = torch.cat([own.to(_compute_type(*boxes)).reshape(-1, 4) for own in boxes])
+    all_scores = torch.cat([own.double() * w for own, w in zip(scores, weights, strict=True)])
+    all_labels = torch.cat([own.long() for own in labels])
+    clusters: list[list[int]] = []
+    fused, fused_labels = all_boxes[:0], all_labels[:0]
+    for box in _best_first(all_scores).tolist():
+        iou = _overlap(all_boxes[box], fused)
+        joins = (iou > iou.new_tensor(iou_threshold)) & (fused_labels == all_labels[box])
+        if joins.any():
+            best = int(iou.masked_fill(~joins, 0).argmax())
+            clusters[best].append(box)
+            fused[best] = _weighted_mean(all_boxes[clusters[best]], all_scores[clusters[best]])
+        else:
+            clusters.append([box])
+            fused = torch.cat((fused, all_boxes[box, None]))
+            fused_labels = torch.cat((fused_labels, all_labels[box, None]))
+
+    fused_scores = all_scores.new_empty(len(clusters), dtype=_result_type(*scores))
+    for row, members in enumerate(clusters):
+        mean = _sum_in_order(all_scores[members].tolist()) / len(members)
+        score = mean * min(len(members), len(boxes)) / _sum_in_order(weights)
+        fused_scores[row] = all_scores.new_tensor(score)
+    order = _best_first(fused_scores)
+    return fused[order], fused_scores[order], fused_labels[order]
 
 
 def soft_nms(

@@ -10,6 +10,7 @@ from boxops_numpy import _native  # noqa: F401
 
 # isort: split
 from boxops_numpy.matching import match_anchors, match_boxes
+from boxops_numpy.merging import fuse_boxes, merge_boxes
 from boxops_numpy.overlap import box_iou
 from boxops_numpy.suppression import Detections, batched_nms, multiclass_nms, nms, soft_nms
 from boxops_numpy.task_aligned import match_task_aligned
@@ -19,10 +20,12 @@ __all__ = [
     "Detections",
     "batched_nms",
     "box_iou",
+    "fuse_boxes",
     "get_num_threads",
     "match_anchors",
     "match_boxes",
     "match_task_aligned",
+    "merge_boxes",
     "multiclass_nms",
     "nms",
     "set_num_threads",

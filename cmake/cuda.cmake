@@ -6,6 +6,7 @@ set(boxops_cuda_sources
     csrc/cuda/box_iou_backward.cu
     csrc/cuda/match_anchors.cu
     csrc/cuda/match_task_aligned.cu
+    csrc/cuda/merge_boxes.cu
     csrc/cuda/multiclass_nms.cu
     csrc/cuda/nms.cu
     csrc/cuda/soft_nms.cu

@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import boxops
 import boxops_numpy
@@ -36,6 +37,8 @@ def _storage(tensor):
 
 
 def _fingerprint(value):
+    if isinstance(value, list):
+        return tuple(map(_fingerprint, value))
     if not torch.is_tensor(value):
         return repr(value)
     packed = value.clone(memory_format=torch.contiguous_format)
@@ -119,6 +122,8 @@ class Backend:
 
     def move(self, value):
         """A copy on the device, with the same strides and offset."""
+        if isinstance(value, list):
+            return [*map(self.move, value)]
         if not torch.is_tensor(value):
             return value
         memory = _storage(value).to(self.device, copy=True).untyped_storage()
@@ -129,7 +134,7 @@ class Backend:
         if op not in self.names:
             return False
         box_arrays = args[1:3] if op == "box_iou_backward" else args[: 1 if "nms" in op else 2]
-        count = sum(boxes.shape[:-1].numel() for boxes in box_arrays)
+        count = sum(boxes.shape[:-1].numel() for boxes in tree_leaves(box_arrays))
         return self.max_boxes is None or count <= self.max_boxes
 
     def run(self, op, *args, **keywords):
@@ -140,7 +145,7 @@ class Backend:
         moved = [self.move(value) for value in args]
         with self.setup():
             result = getattr(self.ops, op)(*moved, **keywords)
-        for before, after in zip(args, moved, strict=True):
+        for before, after in zip(tree_leaves(args), tree_leaves(moved), strict=True):
             if torch.is_tensor(before):
                 assert torch.equal(_storage(after).cpu(), _storage(before)), "an input changed"
         if torch.is_tensor(result):

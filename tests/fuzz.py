@@ -153,6 +153,24 @@ def draw_batched_nms(rng, most):
     return boxes, scores, draw_labels(rng, len(boxes)), *options
 
 
+def draw_merge_boxes(rng, most):
+    count = pick(rng, (draw_size(rng, most), int(rng.integers(most // 2))))
+    boxes, scores = draw_boxes(rng, (count,), "xyxy"), draw_scores(rng, count)
+    labels = pick(rng, (None, draw_labels(rng, count)))
+    options = pick(rng, ("iou", "ios", "diou")), pick(rng, ("enclose", "mean"))
+    return boxes, scores, draw_threshold(rng), labels, *options
+
+
+def draw_fuse_boxes(rng, most):
+    counts = [draw_size(rng, most // 6) for _ in range(1 + draw_size(rng, 3))]
+    boxes = draw_boxes(rng, (sum(counts),), "xyxy").split(counts)
+    boxes = [pick(rng, (own, own, own, own.float())) for own in boxes]
+    scores = [draw_scores(rng, count) for count in counts]
+    labels = draw_labels(rng, sum(counts)).split(counts)
+    weights = pick(rng, (None, [pick(rng, (1.0, 2.0, 0.01 + rng.random())) for _ in counts]))
+    return boxes, scores, list(labels), weights, draw_threshold(rng)
+
+
 def draw_soft_nms(rng, most):
     count, method = draw_size(rng, most // 2), pick(rng, ("linear", "gaussian"))
     # Gaussian scores have a tolerance, so they must not be so close that it decides their order.
@@ -180,6 +198,8 @@ DRAWS = {
     "box_iou_backward": draw_box_iou_backward,
     "match_anchors": draw_match_anchors,
     "match_task_aligned": draw_match_task_aligned,
+    "merge_boxes": draw_merge_boxes,
+    "fuse_boxes": draw_fuse_boxes,
     "soft_nms": draw_soft_nms,
     "nms": draw_nms,
     "batched_nms": draw_batched_nms,
@@ -195,6 +215,8 @@ def draw_case(seed, case, most):
 
 
 def describe(value):
+    if isinstance(value, list):
+        return f"[{', '.join(map(describe, value))}]"
     if torch.is_tensor(value):
         return f"{value.dtype}{list(value.shape)} with strides {value.stride()}"
     return repr(value)

@@ -8,6 +8,8 @@ import boxops_numpy
 
 def in_place(value):
     """NumPy has no bfloat16, which widens to float32 exactly."""
+    if isinstance(value, list):
+        return [*map(in_place, value)]
     if not torch.is_tensor(value):
         return value
     return (value.float() if value.dtype == torch.bfloat16 else value).numpy()
@@ -15,6 +17,8 @@ def in_place(value):
 
 def backwards(value):
     """The same numbers with every stride negative, which no tensor has."""
+    if isinstance(value, list):
+        return [*map(backwards, value)]
     if not isinstance(value, np.ndarray) or value.ndim == 0 or 0 in value.strides:
         return value
     return np.flip(np.flip(value).copy())

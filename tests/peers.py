@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import pytest
 
 # .ci/run installs these. Elsewhere their tests skip without them.
-OPTIONAL = ("openvino", "sahi", "supervision", "torchmetrics", "ultralytics")
+OPTIONAL = ("ensemble_boxes", "openvino", "sahi", "supervision", "torchmetrics", "ultralytics")
 
 
 def keep_offline():

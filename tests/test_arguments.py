@@ -25,10 +25,11 @@ CALLS = [
         {"score_threshold": 0.5, "iou_threshold": 0.5},
     ),
     (boxops.soft_nms, {"boxes": BOXES, "scores": BOXES[:, 0]}, {}),
+    (boxops.merge_boxes, {"boxes": BOXES, "scores": BOXES[:, 0]}, {"iou_threshold": 0.5}),
 ]
 
 
-FIXED_SHAPES = CALLS[2:-1]
+FIXED_SHAPES = CALLS[2:-2]
 CALLS += [
     (boxops.nms, {"boxes": BOXES, "scores": BOXES[:, 0]}, {"iou_threshold": 0.5}),
     (

@@ -53,6 +53,13 @@ def test_an_op_that_only_the_cpu_has_does_not_warn(device, scene):
     )
 
 
+def test_lists_of_tensors_travel_too(device, scene):
+    models = [[column, column] for column in (*scene, torch.zeros(30).long())]
+    fused = boxops.fuse_boxes(*([own.to(device) for own in column] for column in models))
+    assert {result.device for result in fused} == {device}
+    assert_same(tuple(result.cpu() for result in fused), boxops.fuse_boxes(*models))
+
+
 def test_sparse_and_quantized_tensors_are_refused(scene):
     boxes, scores = scene
     with pytest.raises(NotImplementedError, match="nms takes dense tensors"):

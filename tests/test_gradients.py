@@ -135,6 +135,8 @@ def test_matched_ious_and_decayed_scores_have_no_gradient(device):
         assert not module.match_anchors(boxes, boxes, 0.5, 0.5)[1].requires_grad
         assert not module.soft_nms(boxes, boxes[:, 2].abs())[1].requires_grad
         assert not module.match_boxes(boxes, boxes)[1].requires_grad
+        assert not module.merge_boxes(boxes, boxes[:, 2], 0.5)[0].requires_grad
+        assert not module.fuse_boxes([boxes], [boxes[:, 2]], [boxes[:, 2].long()])[0].requires_grad
 
 
 def detected_boxes(boxes, scores):

@@ -64,6 +64,8 @@ def test_the_functions_pass_their_arguments_on():
         ("nms", boxes, scores, 0.6, None, "xyxy", "ios"),
         ("batched_nms", boxes, scores, labels, 0.6, None, "xyxy", "ios"),
         ("soft_nms", boxes, scores, 0.6, 0.5, 0.4, "linear", labels, 90),
+        ("merge_boxes", boxes, scores, 0.6, labels, "ios", "mean"),
+        ("fuse_boxes", [boxes, boxes + 1], [scores, scores], [labels, labels], [1.0, 3.0], 0.4),
         ("match_anchors", boxes[:20] + 9, boxes, 0.7, 0.3, True),
     ):
         function = getattr(boxops, name)
@@ -143,6 +145,9 @@ def test_opcheck(device):
     torch.library.opcheck(ops.box_iou, (boxes.view(3, 1, 4, 4), boxes.view(2, 6, 4), "xywh"))
     torch.library.opcheck(ops.nms, (boxes, scores, 0.5, 3, "cxcywh"))
     torch.library.opcheck(ops.batched_nms, (boxes, scores, labels, 0.5))
+    torch.library.opcheck(ops.merge_boxes, (boxes.int(), scores, 0.5, labels, "ios", "mean"))
+    models = [boxes.half(), boxes], [scores, scores.double()], [labels, labels.int()]
+    torch.library.opcheck(ops.fuse_boxes, (*models, [2.0, 1.0]))
     torch.library.opcheck(ops.soft_nms, (boxes, scores.double()), {"idxs": labels})
     torch.library.opcheck(ops.match_anchors, (boxes[:3].double(), boxes, 0.7, 0.3, True))
     torch.library.opcheck(ops.match_boxes, (boxes[:3].double(), boxes, "greedy", 0.1, scores[:3]))

@@ -29,6 +29,7 @@ CALLS = [
     "distance_box_iou(boxes, others)",
     "distance_box_iou_loss(boxes, others, 'sum')",
     "encode_boxes(boxes, others)",
+    "fuse_boxes([boxes, others], [scores, scores / 2], [labels, labels], [2.0, 1.0])",
     "generalized_box_iou(boxes, others)",
     "generalized_box_iou_loss(boxes, others)",
     "masks_to_boxes(boxes.view(-1, 2, 2) > 50)",
@@ -36,6 +37,7 @@ CALLS = [
     "match_boxes(boxes, others)",
     "match_task_aligned(scores[None, :, None], boxes[None], boxes[:, :2] + 5, others[None], "
     "labels[None], 3, 1.0, 2.0, 30.0, 2)",
+    "merge_boxes(boxes, scores, 0.5, labels, 'ios', 'mean')",
     f"multiclass_nms({HEAD})[:4]",
     "nms(boxes, scores, 0.5)",
     "remove_small_boxes(boxes, 20.0)",

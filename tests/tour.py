@@ -52,6 +52,7 @@ def calls_with_answers(half_tile):
         ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),
         ("nms", rotated[:100], scores[:100], 0.5, None, "cxcywhr", "probiou"),
         ("batched_nms", boxes, scores, labels, 0.5),
+        ("merge_boxes", boxes[:few], scores[:few], 0.5, labels[:few], "ios", "mean"),
         ("multiclass_nms", boxes[None], make.scores(rng, 1, count, 2), 0.1, 0.5, count, True),
         ("multiclass_nms", second, make.scores(rng, 7, 200, 9).half(), 0.8, 0.5, 20),
     ]

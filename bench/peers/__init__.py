@@ -14,6 +14,9 @@ MODULES = {
     "opencv": "cv2",
     "lsnms": "lsnms",
     "powerboxes": "powerboxes",
+    "sahi": "sahi",
+    "supervision": "supervision",
+    "ensemble-boxes": "ensemble_boxes",
     "ultralytics": "ultralytics",
 }
 ON_CUDA = ("torchvision", "compiled", "ultralytics")

@@ -11,6 +11,7 @@ from bench.suites import (
     hard,
     iou,
     matching,
+    merging,
     multiclass,
     nms,
     rotated,
@@ -32,6 +33,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "aligned": yolo.assigner_cases,
     "yolo_loss": yolo.loss_cases,
     "crowds": crowds.cases,
+    "merging": merging.cases,
     "rotated": rotated.cases,
     "matching": matching.cases,
     "onnx": exported.cases,
@@ -39,6 +41,6 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "busy": busy.cases,
     "sweep": sweep.cases,
 }
-_ON_BOTH = ("metrics", "losses", "anchors", "aligned", "crowds", "rotated")
+_ON_BOTH = ("metrics", "losses", "anchors", "aligned", "crowds", "merging", "rotated")
 DEFAULT_ON_CPU = ("nms", "hard", "scaling", "iou", "multiclass", *_ON_BOTH)
 DEFAULT_ON_GPU = ("sizes", "nms", "scaling", "multiclass", "iou", *_ON_BOTH)

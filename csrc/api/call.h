@@ -1,6 +1,7 @@
 // What a front end hands to an op: views of its arrays, a way to allocate results, and a device.
 #pragma once
 
+#include <forward_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -46,6 +47,14 @@ class Call {
 
  protected:
   ~Call() = default;
+
+  // "boxes[2]", for the view of an item of a list. It lasts as long as this call.
+  const char* item_name(const char* list, size_t index) {
+    return item_names_.emplace_front(list + ("[" + std::to_string(index) + "]")).c_str();
+  }
+
+ private:
+  std::forward_list<std::string> item_names_;
 };
 
 }  // namespace boxops::api

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "api/call.h"
 #include "core/export.h"
@@ -12,6 +13,8 @@ namespace boxops::api {
 using Text = std::string_view;
 using Limit = std::optional<int64_t>;
 using OptionalView = const std::optional<View>&;
+using Views = const std::vector<View>&;
+using Weights = std::optional<std::vector<double>>;
 
 // For a front end's own messages: "[2, 4]", and the error "<name> must <accepted>, got <got>".
 BOXOPS_EXPORT std::string describe(Sizes sizes);
@@ -29,6 +32,10 @@ BOXOPS_EXPORT bool box_iou_backward(Call& call, View gradient, View boxes1, View
                                     Text metric, bool aligned, double eps, bool loss,
                                     bool by_second);
 
+// fusion.cpp
+BOXOPS_EXPORT void fuse_boxes(Call& call, Views boxes, Views scores, Views labels,
+                              const Weights& weights, double iou_threshold);
+
 // matching.cpp
 BOXOPS_EXPORT void match_anchors(Call& call, View truths, View anchors, double high_threshold,
                                  double low_threshold, bool allow_low_quality_matches);
@@ -40,6 +47,8 @@ BOXOPS_EXPORT void nms(Call& call, View boxes, View scores, double iou_threshold
                        Text fmt, Text metric);
 BOXOPS_EXPORT void batched_nms(Call& call, View boxes, View scores, View idxs, double iou_threshold,
                                Limit max_output, Text fmt, Text metric);
+BOXOPS_EXPORT void merge_boxes(Call& call, View boxes, View scores, double iou_threshold,
+                               OptionalView idxs, Text metric, Text method);
 BOXOPS_EXPORT void soft_nms(Call& call, View boxes, View scores, double iou_threshold, double sigma,
                             double score_threshold, Text method, OptionalView idxs,
                             Limit max_output);

@@ -3,6 +3,7 @@
 
 #include "api/names.h"
 #include "api/results.h"
+#include "core/merging.h"
 
 namespace boxops::api {
 namespace {
@@ -58,6 +59,25 @@ void nms(Call& call, View boxes, View scores, double iou_threshold, Limit max_ou
 void batched_nms(Call& call, View boxes, View scores, View idxs, double iou_threshold,
                  Limit max_output, Text fmt, Text metric) {
   suppress(call, check_nms(boxes, scores, idxs, iou_threshold, max_output, fmt, metric));
+}
+
+void merge_boxes(Call& call, View boxes, View scores, double iou_threshold, OptionalView idxs,
+                 Text metric, Text method) {
+  MergeProblem problem;
+  NmsProblem& nms = problem.nms;
+  nms = check_nms(boxes, scores, idxs, iou_threshold, std::nullopt, "xyxy", metric);
+  problem.by_mean = parse_choice<bool>("method", method, {{"enclose", false}, {"mean", true}});
+
+  OpenResult merged(call, 0, nms.count, float_type(nms.formula.wide), 4);
+  OpenResult kept(call, 1, nms.count, Dtype::i64);
+  int64_t count = 0;
+  problem.merged = merged.data();
+  nms.kept = kept.data<int64_t>();
+  nms.kept_count = &count;
+  problem.groups = allocate<int64_t>(call, 2, {nms.count}, Dtype::i64);
+  if (nms.count > 0) call.run(&problem);
+  merged.close(count);
+  kept.close(count);
 }
 
 void soft_nms(Call& call, View boxes, View scores, double iou_threshold, double sigma,

@@ -7,9 +7,11 @@
 namespace boxops {
 
 struct AnchorProblem;
+struct FuseProblem;
 struct GradientProblem;
 struct IouProblem;
 struct MatchProblem;
+struct MergeProblem;
 struct MulticlassProblem;
 struct NmsProblem;
 struct SoftNmsProblem;
@@ -18,9 +20,11 @@ struct TaskAlignedProblem;
 // clang-format off
 using AnyProblem = std::variant<
     const AnchorProblem*,
+    const FuseProblem*,
     const GradientProblem*,
     const IouProblem*,
     const MatchProblem*,
+    const MergeProblem*,
     const MulticlassProblem*,
     const NmsProblem*,
     const SoftNmsProblem*,

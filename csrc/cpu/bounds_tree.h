@@ -47,6 +47,34 @@ class BoundsTree {
     leaves_[slot / kFanOut].boxes[slot % kFanOut / kLanes<T>].box.x1[slot % kLanes<T>] = HUGE_VAL;
   }
 
+  // Removes every box, but keeps their slots.
+  void clear() {
+    const Box<V> nowhere = no_bounds<V>();
+    for (int64_t leaf = 0; leaf < leaf_count_; ++leaf) {
+      for (Lanes& lanes : leaves_[leaf].boxes) lanes.box = nowhere;
+    }
+    for (int64_t node = 0; depth_ > 0 && node <= first_nodes_[depth_ - 1]; ++node) {
+      for (Box<V>& bounds : nodes_[node].bounds) bounds = nowhere;
+    }
+  }
+
+  // Makes `box` the box of a slot. Searches stay quick if it is near the one that the slot was for.
+  BOXOPS_INLINE void put(uint64_t slot, const Box<T>& box) {
+    const auto set = [](Box<V>& lanes, uint64_t lane, const Box<T>& to) BOXOPS_LAMBDA {
+      lanes.x1[lane] = to.x1, lanes.y1[lane] = to.y1, lanes.x2[lane] = to.x2,
+      lanes.y2[lane] = to.y2;
+    };
+    Lanes& own = leaves_[slot / kFanOut].boxes[slot % kFanOut / kLanes<T>];
+    set(own.box, slot % kLanes<T>, box);
+    own.area[slot % kLanes<T>] = Metric::measure(box).area;
+    for (int level = 0; level < depth_; ++level) {
+      slot /= kFanOut;
+      Box<V>& all = nodes_[first_nodes_[level] + slot / kFanOut].bounds[slot % kFanOut / kLanes<T>];
+      const uint64_t lane = slot % kLanes<T>;
+      set(all, lane, widened<T>({all.x1[lane], all.y1[lane], all.x2[lane], all.y2[lane]}, box));
+    }
+  }
+
   // Calls `use(slot, iou)` where the IoU is positive and at least `least`, which `use` may raise.
   template <class Use>
   BOXOPS_INLINE void each(const Box<T>& box, const T& least, Use use) const {

@@ -34,7 +34,8 @@ class Index {
   void search(const Window* windows, int count);
 
   // Calls `use(window, first)` for the runs of `kRun` slots from `first` on in which the search
-  // finds a point. It may find points that were removed while it ran.
+  // finds a point. It may find points that were removed while it ran. Windows are read from the
+  // last to the first, so what `use` removes for one window never hides a point from a later one.
   template <int kRun, class Use>
   BOXOPS_INLINE void each_hit(Use use) {
     Hits hits;

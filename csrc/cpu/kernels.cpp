@@ -5,9 +5,11 @@ namespace boxops::cpu::BOXOPS_TARGET {
 
 // Each uses at most `threads` threads.
 void run(const AnchorProblem& problem, int threads);
+void run(const FuseProblem& problem, int threads);
 void run(const GradientProblem& problem, int threads);
 void run(const IouProblem& problem, int threads);
 void run(const MatchProblem& problem, int threads);
+void run(const MergeProblem& problem, int threads);
 void run(const MulticlassProblem& problem, int threads);
 void run(const NmsProblem& problem, int threads);
 void run(const SoftNmsProblem& problem, int threads);

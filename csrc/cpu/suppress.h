@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/metrics.h"
+#include "cpu/leaders.h"
 #include "cpu/pair_queue.h"
 #include "cpu/parallel.h"
 #include "cpu/reach.h"
@@ -13,19 +14,22 @@
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-template <class Metric, class T>
+// With `kMerges`, for axis-aligned boxes, it also notes which box suppressed which.
+template <class Metric, class T, bool kMerges = false>
 class Suppressor {
  public:
   using Shape = typename Metric::template Shape<T>;
 
   // `ids[i]` names `shapes[i]`. Both arrays are overwritten.
-  Suppressor(Shape* shapes, uint32_t* ids, int64_t count, T threshold, int64_t max_output)
+  Suppressor(Shape* shapes, uint32_t* ids, int64_t count, T threshold, int64_t max_output,
+             Leaders<T>* leaders = nullptr)
       : threshold_(splat(threshold)),
         shapes_(shapes),
         ids_(ids),
         count_(count),
         kept_ids_(ids),
-        max_output_(max_output) {}
+        max_output_(max_output),
+        leaders_(leaders) {}
 
   // Moves the ids of the kept boxes to the front and returns their number, which may pass
   // `max_output` by less than a batch.
@@ -80,6 +84,10 @@ class Suppressor {
       if (Metric::kRotated) fresh_[kept] = shapes[i];
       fresh_members_[kept] = uint8_t(i);
       kept_ids[kept] = ids[i];
+      if constexpr (kMerges) {
+        const int first = lowest_bit((rivals[i] & kept_bits) | 1u << i);
+        leaders_->set(ids[i], kept_ids[count_bits(kept_bits & low_bits(first))]);
+      }
       kept += keep;
     }
     kept_ += kept;
@@ -132,6 +140,8 @@ class Suppressor {
     return splat_lane<T>(batch_[i / kStep], i % kStep);
   }
 
+  BOXOPS_INLINE uint32_t fresh_id(int i, int fresh) const { return kept_ids_[kept_ - fresh + i]; }
+
   BOXOPS_INLINE void splat_fresh(int fresh, Sketches* kept) const {
     for (int i = 0; i < fresh; ++i) kept[i] = member(fresh_members_[i]);
   }
@@ -148,8 +158,14 @@ class Suppressor {
     for (int64_t first = 0; first < count; first += kStep) {
       const auto others = sketches(reader(shapes), first, count);
       Vec<IntegerLike<T>> hit{};
-      for (int i = 0; i < fresh; ++i) hit |= suppresses<Metric>(kept[i], others, threshold);
+      auto best = Leaders<T>::none();
+      for (int i = 0; i < fresh; ++i) {
+        const auto gone = suppresses<Metric>(kept[i], others, threshold);
+        hit |= gone;
+        if constexpr (kMerges) best = Leaders<T>::improved(best, gone, fresh_id(i, fresh));
+      }
       const int64_t size = lesser<int64_t>(kStep, count - first);
+      for (int i = 0; kMerges && i < size; ++i) leaders_->set(ids[first + i], uint32_t(best[i]));
       const uint64_t survivors = ~bits(hit) & low_bits(size);
       copy_chosen<kStep>(survivors, shapes + first, size, shapes + left);
       copy_chosen<kStep>(survivors, ids + first, size, ids + left);
@@ -188,6 +204,9 @@ class Suppressor {
       }
     });
     Index index(coordinates, padded, count, threads);
+    if constexpr (kMerges) {
+      leaders_->enter_index(count, [&](int64_t slot) { return ids_[slots.box_in(slot)]; });
+    }
 
     while (!slots.all_taken() && kept_ < max_output_) {
       Window windows[kBatch];
@@ -207,6 +226,10 @@ class Suppressor {
     }
   }
 
+  // The window of fresh box `i`, and the box of window `i`. A search reads its last windows first,
+  // and a leader must find its boxes before a worse box removes them.
+  static BOXOPS_INLINE int window_of(int i, int fresh) { return kMerges ? fresh - 1 - i : i; }
+
   template <class Reach>
   BOXOPS_INLINE void find_windows(const Reach& reach, int fresh, Window* windows) const {
     float bounds[kBatch / kStep][8][kStep];
@@ -214,8 +237,9 @@ class Suppressor {
       store(bounds[v], reach.windows(batch_[v].box));
     for (int i = 0; i < fresh; ++i) {
       const float* own = &bounds[fresh_members_[i] / kStep][0][fresh_members_[i] % kStep];
-      windows[i] = {Point{own[0], own[kStep], own[2 * kStep], own[3 * kStep]},
-                    Point{own[4 * kStep], own[5 * kStep], own[6 * kStep], own[7 * kStep]}};
+      windows[window_of(i, fresh)] = {
+          Point{own[0], own[kStep], own[2 * kStep], own[3 * kStep]},
+          Point{own[4 * kStep], own[5 * kStep], own[6 * kStep], own[7 * kStep]}};
     }
   }
 
@@ -225,8 +249,10 @@ class Suppressor {
     Sketches kept[kBatch];
     splat_fresh(fresh, kept);
     index.each_hit<kStep>([&](uint32_t window, uint32_t first) BOXOPS_LAMBDA {
-      index.remove(first,
-                   bits(suppresses<Metric>(kept[window], vectors[first / kStep], threshold)));
+      const uint32_t i = window_of(window, fresh);
+      const auto gone = suppresses<Metric>(kept[i], vectors[first / kStep], threshold);
+      index.remove(first, bits(gone));
+      if constexpr (kMerges) leaders_->hit_slots(first, gone, fresh_id(i, fresh));
     });
   }
 
@@ -262,6 +288,7 @@ class Suppressor {
   uint32_t* const kept_ids_;
   int64_t kept_ = 0;
   const int64_t max_output_;
+  Leaders<T>* const leaders_;
 };
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

@@ -12,6 +12,7 @@ namespace boxops::cuda {
 void run(const AnchorProblem& problem, Context& context);
 void run(const GradientProblem& problem, Context& context);
 void run(const IouProblem& problem, Context& context);
+void run(const MergeProblem& problem, Context& context);
 void run(const MulticlassProblem& problem, Context& context);
 void run(const NmsProblem& problem, Context& context);
 void run(const SoftNmsProblem& problem, Context& context);

@@ -80,7 +80,8 @@ api::View ArrayCall::view(const char* name, py::handle value, ListAs list_as) {
   const std::optional<Dtype> dtype = dtype_of(type);
   if (dtype && !is_plain(array, type)) array = array.attr("astype")(type.attr("newbyteorder")("="));
 
-  Argument& argument = arguments_[argument_count_++];
+  Argument& argument = argument_count_ < kUsualArguments ? arguments_[argument_count_++]
+                                                         : more_arguments_.emplace_front();
   const size_t rank = array.ndim();
   const int shift = dtype ? std::countr_zero(size_t(type.itemsize())) : 0;
   for (size_t d = 0; d < rank; ++d) {
@@ -93,6 +94,18 @@ api::View ArrayCall::view(const char* name, py::handle value, ListAs list_as) {
   return {
       name,       data, dtype, {argument.sizes, rank}, {argument.strides, rank}, &argument.array,
       spell_dtype};
+}
+
+std::vector<api::View> ArrayCall::views(const char* name, py::handle values, ListAs list_as) {
+  if (!py::isinstance<py::list>(values) && !py::isinstance<py::tuple>(values)) {
+    throw py::type_error(py::str("{} must be a list with an array for each model, got {}")
+                             .format(name, py::type::of(values).attr("__name__")));
+  }
+  std::vector<api::View> all;
+  for (const py::handle value : values) {
+    all.push_back(view(item_name(name, all.size()), value, list_as));
+  }
+  return all;
 }
 
 py::object ArrayCall::results() {

@@ -25,6 +25,8 @@ class ArrayCall final : public api::Call {
 
   // Of an array, or of what NumPy makes one of. It lasts as long as this call.
   api::View view(const char* name, py::handle value, ListAs list_as);
+  // Of each item of a list or a tuple.
+  std::vector<api::View> views(const char* name, py::handle values, ListAs list_as);
 
   // The one result, or a tuple of them.
   py::object results();
@@ -33,7 +35,7 @@ class ArrayCall final : public api::Call {
   void run(AnyProblem problem) override;
 
  private:
-  static constexpr int kMostArguments = 6;
+  static constexpr int kUsualArguments = 6;
   static constexpr int kMostDimensions = 64;  // NumPy's own limit
 
   struct Argument {
@@ -41,8 +43,9 @@ class ArrayCall final : public api::Call {
     int64_t sizes[kMostDimensions], strides[kMostDimensions];
   };
 
-  Argument arguments_[kMostArguments];
+  Argument arguments_[kUsualArguments];
   int argument_count_ = 0;
+  std::forward_list<Argument> more_arguments_;  // only lists of arrays need these
   std::array<py::object, kMostResults> results_;
   int64_t elements_ = 0;  // of all arguments and results
 };

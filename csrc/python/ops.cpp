@@ -14,17 +14,20 @@ struct Parameter {
 };
 
 template <class T>
-constexpr const char* kKindOf = std::is_same_v<T, api::Text>    ? "a string"
-                                : std::is_same_v<T, bool>       ? "a bool"
-                                : std::is_same_v<T, int64_t>    ? "an integer"
-                                : std::is_same_v<T, api::Limit> ? "an integer or None"
-                                                                : "a number";
+constexpr const char* kKindOf = std::is_same_v<T, api::Text>      ? "a string"
+                                : std::is_same_v<T, bool>         ? "a bool"
+                                : std::is_same_v<T, int64_t>      ? "an integer"
+                                : std::is_same_v<T, api::Limit>   ? "an integer or None"
+                                : std::is_same_v<T, api::Weights> ? "a list of numbers or None"
+                                                                  : "a number";
 
 // A Python value as the type that an op takes. pybind11's own error would print every argument.
 template <class T>
 T argument(ArrayCall& call, const Parameter& parameter, py::handle value) {
   if constexpr (std::is_same_v<T, api::View>) {
     return call.view(parameter.name, value, parameter.list_as);
+  } else if constexpr (std::is_same_v<T, std::vector<api::View>>) {
+    return call.views(parameter.name, value, parameter.list_as);
   } else if constexpr (std::is_same_v<T, std::optional<api::View>>) {
     return value.is_none() ? T() : T(argument<api::View>(call, parameter, value));
   } else {
@@ -65,6 +68,8 @@ void bind_ops(py::module_& module) {
   define(module, "batched_nms", api::batched_nms,
          {"boxes", scores, "idxs", "iou_threshold", "max_output", "fmt", "metric"});
   define(module, "box_iou", api::box_iou, {"boxes1", "boxes2", "fmt", "metric", "aligned", "eps"});
+  define(module, "fuse_boxes", api::fuse_boxes,
+         {"boxes", scores, "labels", "weights", "iou_threshold"});
   define(module, "match_anchors", api::match_anchors,
          {"truths", "anchors", "high_threshold", "low_threshold", "allow_low_quality_matches"});
   define(module, "match_boxes", api::match_boxes,
@@ -72,6 +77,8 @@ void bind_ops(py::module_& module) {
   define(module, "match_task_aligned", api::match_task_aligned,
          {scores, "boxes", "points", "truths", "labels", "topk", "alpha", "beta", "min_size",
           "final_topk", "fmt"});
+  define(module, "merge_boxes", api::merge_boxes,
+         {"boxes", scores, "iou_threshold", "idxs", "metric", "method"});
   define(module, "multiclass_nms", api::multiclass_nms,
          {"boxes", scores, "score_threshold", "iou_threshold", "max_output", "multi_label",
           "class_agnostic", "max_candidates", "fmt"});

@@ -86,6 +86,12 @@ api::View TensorCall::view(const char* name, const Tensor& tensor) const {
   return view;
 }
 
+std::vector<api::View> TensorCall::views(const char* name, const std::vector<Tensor>& tensors) {
+  std::vector<api::View> all;
+  for (const Tensor& tensor : tensors) all.push_back(view(item_name(name, all.size()), tensor));
+  return all;
+}
+
 void* TensorCall::allocate(int result, api::Sizes sizes, Dtype dtype) {
   return results_[result].emplace(ops::allocate(like_, sizes, dtype)).mutable_data_ptr();
 }

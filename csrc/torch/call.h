@@ -34,6 +34,7 @@ class TensorCall final : public api::Call {
   std::optional<api::View> view(const char* name, const std::optional<Tensor>& tensor) const {
     return tensor ? std::optional(view(name, *tensor)) : std::nullopt;
   }
+  std::vector<api::View> views(const char* name, const std::vector<Tensor>& tensors);
 
   Tensor result() { return std::move(*results_[0]); }
 

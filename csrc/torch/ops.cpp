@@ -10,6 +10,7 @@ namespace {
 using api::Limit;
 using Text = const std::string&;
 using OptionalTensor = const std::optional<Tensor>&;
+using Tensors = const std::vector<Tensor>&;
 
 Tensor box_iou(const Tensor& boxes1, const Tensor& boxes2, Text fmt, Text metric, bool aligned,
                double eps) {
@@ -81,6 +82,23 @@ Tensor batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& idxs
   return call.result();
 }
 
+auto merge_boxes(const Tensor& boxes, const Tensor& scores, double iou_threshold,
+                 OptionalTensor idxs, Text metric, Text method) {
+  TensorCall call("boxes", boxes);
+  api::merge_boxes(call, call.first(), call.view("scores", scores), iou_threshold,
+                   call.view("idxs", idxs), metric, method);
+  return call.results<3>();
+}
+
+auto fuse_boxes(Tensors boxes, Tensors scores, Tensors labels, const api::Weights& weights,
+                double iou_threshold) {
+  if (boxes.empty()) api::refuse("boxes", "hold the boxes of at least one model", "an empty list");
+  TensorCall call("boxes[0]", boxes[0]);
+  api::fuse_boxes(call, call.views("boxes", boxes), call.views("scores", scores),
+                  call.views("labels", labels), weights, iou_threshold);
+  return call.results<3>();
+}
+
 auto soft_nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, double sigma,
               double score_threshold, Text method, OptionalTensor idxs, Limit max_output) {
   TensorCall call("boxes", boxes);
@@ -126,6 +144,12 @@ void define_schemas(Library& library) {
       "batched_nms(Tensor boxes, Tensor scores, Tensor idxs, float iou_threshold, "
       "int? max_output=None, str fmt='xyxy', str metric='iou') -> Tensor");
   library.def(
+      "merge_boxes(Tensor boxes, Tensor scores, float iou_threshold, Tensor? idxs=None, "
+      "str metric='iou', str method='enclose') -> (Tensor, Tensor, Tensor)");
+  library.def(
+      "fuse_boxes(Tensor[] boxes, Tensor[] scores, Tensor[] labels, float[]? weights=None, "
+      "float iou_threshold=0.55) -> (Tensor, Tensor, Tensor)");
+  library.def(
       "soft_nms(Tensor boxes, Tensor scores, float iou_threshold=0.3, float sigma=0.5, "
       "float score_threshold=0.001, str method='gaussian', Tensor? idxs=None, "
       "int? max_output=None) -> (Tensor, Tensor)");
@@ -144,11 +168,13 @@ void register_kernels(Library& library) {
   library.impl("match_task_aligned", boxed<match_task_aligned>);
   library.impl("nms", boxed<nms>);
   library.impl("batched_nms", boxed<batched_nms>);
+  library.impl("merge_boxes", boxed<merge_boxes>);
   library.impl("soft_nms", boxed<soft_nms>);
   library.impl("multiclass_nms", boxed<multiclass_nms>);
 }
 
 void register_cpu_only_kernels(Library& library) {
+  library.impl("fuse_boxes", boxed<fuse_boxes>);
   library.impl("match_boxes", boxed<match_boxes>);
 }
 
