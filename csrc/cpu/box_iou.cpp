@@ -1,8 +1,8 @@
 // The metric of pairs of boxes. A task measures a tile's boxes once, then fills its part of the
 // matrix a row at a time, with the row's box in every lane and a vector of columns beside it.
-#include "cpu/pair_queue.h"
 #include "cpu/parallel.h"
 #include "cpu/reader.h"
+#include "cpu/shape_tile.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
@@ -98,60 +98,56 @@ __attribute__((noinline)) void fill_narrow_block(const IouProblem& problem,
   }
 }
 
-// Up to `kTileBoxes` shapes, and their bounds as floats, which keep their order.
 template <class Metric, class T>
-struct ShapeTile {
-  typename Metric::template Shape<T> shapes[kTileBoxes];
-  Box<Vec<float>> bounds[kTileBoxes / kLanes<float>];  // NaN for a shape with a NaN
+using TileFor = std::conditional_t<Metric::kRotated, ShapeTile<Metric>, Tile<Metric, T>>;
 
-  __attribute__((noinline)) void fill(const BoxView& view, int64_t offset, int64_t first,
-                                      int64_t count) {
-    Box<float> each[kTileBoxes];
-    for (int64_t i = 0; i < count; ++i) {
-      shapes[i] = Metric::template load<T>(view, offset + (first + i) * view.box_stride);
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const auto measured = Metric::measure(shapes[i]);
-      const auto& box = measured.box;
-      each[i] = {float(box.x1), float(box.y1), float(box.x2), float(box.y2)};
-      if (measured.area != measured.area) each[i] = {NAN, NAN, NAN, NAN};
-    }
-    for (int64_t i = 0; i < divide_up(count, 64) * 64; i += kLanes<float>) {
-      bounds[i / kLanes<float>] = gather<Box, float>(record_reader<float>(each, 0, 4), i, count);
-    }
+// Pairs of two tiles are listed as row * kTileBoxes + column, and worked out once they are this
+// many.
+constexpr int64_t kListedPairs = 512;
+
+// Writes the metric of the listed pairs, of which `list` has whole vectors.
+template <class Metric, class T>
+__attribute__((noinline)) void fill_listed(const IouProblem& problem,
+                                           const ShapeTile<Metric>& row_boxes,
+                                           const ShapeTile<Metric>& column_boxes,
+                                           const uint32_t* list, int64_t count, int64_t at) {
+  using Shape = typename Metric::template Shape<T>;
+  constexpr uint32_t kWidth = kTileBoxes;
+  T values[kListedPairs + kTileBoxes];
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const auto firsts =
+        gather<Metric::template Shape, T>([&](int lane) BOXOPS_LAMBDA -> const Shape& {
+          return row_boxes.shape(list[i + lane] / kWidth);
+        });
+    const auto seconds =
+        gather<Metric::template Shape, T>([&](int lane) BOXOPS_LAMBDA -> const Shape& {
+          return column_boxes.shape(list[i + lane] % kWidth);
+        });
+    store(values + i,
+          Metric::value(Metric::measure(firsts), Metric::measure(seconds), Epsilons<Vec<T>>{}));
   }
-};
-
-template <class Metric, class T>
-using TileFor = std::conditional_t<Metric::kRotated, ShapeTile<Metric, T>, Tile<Metric, T>>;
+  const FloatResults out = problem.out;
+  const int64_t stride = problem.pairs.columns;
+  for (int64_t i = 0; i < count; ++i)
+    out.set(at + list[i] / kWidth * stride + list[i] % kWidth, values[i]);
+}
 
 // For rotated boxes: zeros, then the pairs whose bounds are not apart.
 template <class Metric, class T>
-void fill_sparse_block(const IouProblem& problem, const ShapeTile<Metric, T>& row_boxes,
-                       int64_t rows, const ShapeTile<Metric, T>& column_boxes, int64_t columns,
-                       int64_t at) {
-  const FloatResults out = problem.out;
-  auto pairs = pair_queue<Metric, T>([=](int64_t place, T overlap) { out.set(place, overlap); });
-  for (int64_t row = 0; row < rows; ++row, at += problem.pairs.columns) {
-    store_zeros(out, at, columns);
-    const auto own = splat_lane<float>(row_boxes.bounds[row / kLanes<float>], row % kLanes<float>);
-    uint32_t near[kTileBoxes + kListSlack];
-    int64_t count = 0;
-    for (int64_t first = 0; first < columns; first += 64) {
-      uint64_t apart = 0;
-      for (int i = 0; i < 64; i += kLanes<float>) {
-        const auto& others = column_boxes.bounds[uint64_t(first + i) / kLanes<float>];
-        apart |= bits((own.x1 > others.x2) | (others.x1 > own.x2) | (own.y1 > others.y2) |
-                      (others.y1 > own.y2))
-                 << i;
-      }
-      count += list_bits(~apart & low_bits(columns - first), uint32_t(first), near + count);
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      pairs.add(row_boxes.shapes[row], column_boxes.shapes[near[i]], at + near[i]);
+void fill_sparse_block(const IouProblem& problem, const ShapeTile<Metric>& row_boxes, int64_t rows,
+                       const ShapeTile<Metric>& column_boxes, int64_t columns, int64_t at) {
+  uint32_t list[kListedPairs + kTileBoxes + kListSlack + kLanes<T>];
+  int64_t count = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    store_zeros(problem.out, at + row * problem.pairs.columns, columns);
+    count +=
+        column_boxes.list_near(row_boxes.bounds(row), uint32_t(row * kTileBoxes), list + count);
+    if (count >= kListedPairs || (row + 1 == rows && count > 0)) {
+      for (; count % kLanes<T> != 0; ++count) list[count] = list[count - 1];
+      fill_listed<Metric, T>(problem, row_boxes, column_boxes, list, count, at);
+      count = 0;
     }
   }
-  pairs.flush();
 }
 
 template <class Metric, class T>
@@ -177,7 +173,7 @@ void fill_matrix(const IouProblem& problem, int threads) {
       tiles[1].fill(pairs.boxes2, offsets.second, left, width);
       const int64_t at = (item * rows + top) * columns + left;
       if constexpr (Metric::kRotated) {
-        fill_sparse_block(problem, tiles[0], height, tiles[1], width, at);
+        fill_sparse_block<Metric, T>(problem, tiles[0], height, tiles[1], width, at);
       } else if (columns < tuning::kFewColumns) {
         fill_narrow_block(problem, tiles[0], height, tiles[1], at);
       } else {
@@ -195,21 +191,14 @@ void fill_aligned(const IouProblem& problem, int threads) {
     const int64_t item = task / bands, top = task % bands * kTileBoxes;
     const int64_t height = lesser(kTileBoxes, pairs.rows - top);
     const Batch::Offsets offsets = pairs.batch.offsets(item);
-    Scratch<TileFor<Metric, T>> tiles(2);
+    Scratch<Tile<Metric, T>> tiles(2);
     tiles[0].fill(pairs.boxes1, offsets.first, top, height);
     tiles[1].fill(pairs.boxes2, offsets.second, top, height);
     const int64_t at = item * pairs.rows + top;
-    if constexpr (Metric::kRotated) {
-      auto queue =
-          pair_queue<Metric, T>([&](int64_t i, T value) { problem.out.set(at + i, value); });
-      for (int64_t i = 0; i < height; ++i) queue.add(tiles[0].shapes[i], tiles[1].shapes[i], i);
-      queue.flush();
-    } else {
-      const auto epsilons = pairs.epsilons_as<Vec<T>>();
-      for (int64_t i = 0, v = 0; i < height; i += kLanes<T>, ++v) {
-        const Vec<T> values = Metric::value(tiles[0].vectors[v], tiles[1].vectors[v], epsilons);
-        store_results<T>(problem.out, at + i, pairs.loss ? 1 - values : values, height - i);
-      }
+    const auto epsilons = pairs.epsilons_as<Vec<T>>();
+    for (int64_t i = 0, v = 0; i < height; i += kLanes<T>, ++v) {
+      const Vec<T> values = Metric::value(tiles[0].vectors[v], tiles[1].vectors[v], epsilons);
+      store_results<T>(problem.out, at + i, pairs.loss ? 1 - values : values, height - i);
     }
   });
 }
