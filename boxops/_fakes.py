@@ -153,7 +153,7 @@ def _multiclass_nms(
     check_same_device("boxes", boxes, "scores", scores)
     slots = (scores.shape[0], max_output)
     return (
-        boxes.new_empty((*slots, 4), dtype=compute_type([boxes])),
+        boxes.new_empty((*slots, boxes.shape[-1]), dtype=compute_type([boxes])),
         boxes.new_empty(slots, dtype=result_type([scores])),
         boxes.new_empty(slots, dtype=torch.int64),
         boxes.new_empty(slots, dtype=torch.int64),

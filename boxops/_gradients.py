@@ -40,7 +40,7 @@ def _refuse_second_derivative(ctx: Any, gradient: Tensor) -> NoReturn:
 
 
 def _keep_detections(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    boxes, scores, *_, ctx.fmt = inputs
+    boxes, scores, *_, ctx.fmt, _ = inputs
     ctx.box_shape, ctx.score_shape = boxes.shape, scores.shape
     _, _, labels, indices, _ = output
     ctx.save_for_backward(labels, indices)
@@ -59,7 +59,7 @@ def _backward_detections(ctx: Any, of_boxes: Tensor, of_scores: Tensor, *_: Tens
     pairs = (indices * classes + labels, count * classes)
     gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
     if ctx.needs_input_grad[0]:
-        if ctx.fmt != "xyxy":
+        if ctx.fmt in ("xywh", "cxcywh"):
             low, high = of_boxes.chunk(2, -1)
             of_size = high if ctx.fmt == "xywh" else 0.5 * (high - low)
             of_boxes = torch.cat((low + high, of_size), -1)

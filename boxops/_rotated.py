@@ -42,3 +42,12 @@ def convert_rotated(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     if out_fmt == "cxcywhr":
         x, y = x + 0.5 * across_x + 0.5 * down_x, y - 0.5 * up + 0.5 * down_y
     return torch.cat((x, y, width, height, degrees), -1)
+
+
+def upright_bounds(boxes: Tensor, fmt: str) -> Tensor:
+    """The least xyxy box around each rotated one."""
+    corners = boxes if fmt == "xyxyxyxy" else convert_rotated(boxes, fmt, "xyxyxyxy")
+    first, second, third, fourth = corners.chunk(4, -1)
+    low = torch.minimum(torch.minimum(first, second), torch.minimum(third, fourth))
+    high = torch.maximum(torch.maximum(first, second), torch.maximum(third, fourth))
+    return torch.cat((low, high), -1)

@@ -13,7 +13,7 @@ from boxops._torch_private import name_for_export
 class Detections(NamedTuple):
     """K slots an image, best first. Unused slots hold 0 in boxes and scores, -1 in the rest."""
 
-    boxes: Tensor  # [B, K, 4], xyxy
+    boxes: Tensor  # [B, K, 4], xyxy; rotated boxes keep their format
     scores: Tensor  # [B, K]
     labels: Tensor  # [B, K]
     indices: Tensor  # [B, K], into the N input boxes
@@ -33,19 +33,22 @@ def multiclass_nms(
     class_agnostic: bool = False,
     max_candidates: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Detections:
     """Filters by score and runs NMS, for a whole batch of raw head output.
 
     Args:
-        boxes: `[B, N, 4]`, or `[B, N, C, 4]` for a box per class, in the format `fmt`.
+        boxes: `[B, N, 4]`, or `[B, N, C, 4]` for a box per class; 5 or 8 numbers a box in the
+            rotated formats.
         scores: `[B, N, C]`, with any strides.
         score_threshold: a (box, class) pair is a candidate when its score is above this.
-        iou_threshold: a candidate is dropped when its IoU with a kept one is above this.
+        iou_threshold: a candidate is dropped when its overlap with a kept one is above this.
         max_output: K, the number of slots an image.
         multi_label: let every class of a box be a candidate, not only its best.
         class_agnostic: let candidates suppress those of other classes too.
         max_candidates: suppress among only this many of an image's best candidates.
-        fmt: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+        fmt: as in `box_iou`. Axis-aligned boxes come back as xyxy, and rotated ones in `fmt`.
+        metric: as in `nms`.
 
     Returns:
         `Detections`, ordered by score, then box, then class. Boxes are float64 for float64 or
@@ -61,6 +64,7 @@ def multiclass_nms(
         class_agnostic,
         max_candidates,
         fmt,
+        metric,
     )
     if not (isinstance(boxes, Tensor) and isinstance(scores, Tensor)):
         return record_call(multiclass_nms, *arguments)
@@ -101,6 +105,7 @@ class MulticlassNMS(torch.nn.Module):
         class_agnostic: bool = False,
         max_candidates: int | None = None,
         fmt: str = "xyxy",
+        metric: str = "iou",
     ) -> None:
         super().__init__()
         self.score_threshold = float(score_threshold)  # TorchScript takes no int for a float
@@ -110,6 +115,7 @@ class MulticlassNMS(torch.nn.Module):
         self.class_agnostic = class_agnostic
         self.max_candidates = max_candidates
         self.fmt = fmt
+        self.metric = metric
 
     def forward(self, boxes: Tensor, scores: Tensor) -> Detections:
         return multiclass_nms(
@@ -122,4 +128,5 @@ class MulticlassNMS(torch.nn.Module):
             self.class_agnostic,
             self.max_candidates,
             self.fmt,
+            self.metric,
         )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from boxops._checks import checked_boxes, record_call
 from boxops._dtypes import result_type
-from boxops._rotated import convert_rotated, signed_area
+from boxops._rotated import convert_rotated, signed_area, upright_bounds
 from boxops._torch_private import is_recorded
 from boxops_numpy._formats import box_width
 
@@ -55,7 +55,9 @@ def _area(boxes: Tensor, fmt: str) -> Tensor:
 
 def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     if box_width("in_fmt", in_fmt) > 4:
-        return convert_rotated(boxes, in_fmt, out_fmt)
+        if box_width("out_fmt", out_fmt) > 4:
+            return convert_rotated(boxes, in_fmt, out_fmt)
+        boxes, in_fmt = upright_bounds(boxes, in_fmt), "xyxy"
     a, b, c, d = boxes.unbind(-1)
     if in_fmt == "xyxy" and out_fmt == "cxcywh":  # with one multiplication in place of four
         x1, y1, x2, y2 = (0.5 * boxes).unbind(-1)
@@ -94,20 +96,18 @@ def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
 
 
 def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    """`boxes` in another format. Both formats are axis-aligned, or both rotated.
+    """`boxes` in another format. In an axis-aligned one, a rotated box becomes its bounds.
 
     The result has the boxes' dtype, except that integers give float32 when either format is
     `"cxcywh"`. Rotated integers are rounded. If an integer does not fit, the result is int64, or
-    failing that float64. `"xyxyxyxy"` must be a rectangle's corners, in either direction.
+    failing that float64. For another rotated format, `"xyxyxyxy"` must be a rectangle's corners, in
+    either direction.
     """
     if not isinstance(boxes, Tensor):
         return record_call(box_convert, boxes, in_fmt, out_fmt)
     width = box_width("in_fmt", in_fmt)
-    if (width == 4) != (box_width("out_fmt", out_fmt) == 4):
-        raise ValueError(
-            "in_fmt and out_fmt must be both axis-aligned or both rotated,"
-            f" got '{in_fmt}' and '{out_fmt}'"
-        )
+    if box_width("out_fmt", out_fmt) > 4 and width == 4:
+        raise ValueError(f"out_fmt must be axis-aligned, as in_fmt '{in_fmt}' is, got '{out_fmt}'")
     boxes = checked_boxes("boxes", boxes, width)
     if in_fmt == out_fmt:
         return boxes.clone()

@@ -484,16 +484,19 @@ def multiclass_nms(
     class_agnostic: bool = False,
     max_candidates: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Slots:
     """For each image: pick the candidates, run `batched_nms` on them, and pad the result."""
-    boxes = _corners(boxes, fmt, _compute_type(boxes))
+    boxes = boxes.to(_compute_type(boxes))
+    if fmt not in _ROTATED:
+        boxes, fmt = _corners(boxes, fmt, boxes.dtype), "xyxy"
     scores = scores.to(_compute_type(scores))
     images, _, classes = scores.shape
     if boxes.dim() == 3:
         boxes = boxes.unsqueeze(2).expand(-1, -1, classes, -1)
 
     out = Slots(
-        boxes=boxes.new_zeros((images, max_output, 4)),
+        boxes=boxes.new_zeros((images, max_output, boxes.shape[-1])),
         scores=scores.new_zeros((images, max_output)),
         labels=scores.new_full((images, max_output), -1, dtype=torch.int64),
         indices=scores.new_full((images, max_output), -1, dtype=torch.int64),
@@ -504,7 +507,7 @@ def multiclass_nms(
         box, label = box[:max_candidates], label[:max_candidates]
         own_boxes, own_scores = boxes[image, box, label], scores[image, box, label]
         groups = torch.zeros_like(label) if class_agnostic else label
-        kept = batched_nms(own_boxes, own_scores, groups, iou_threshold, max_output)
+        kept = batched_nms(own_boxes, own_scores, groups, iou_threshold, max_output, fmt, metric)
 
         count = len(kept)
         out.boxes[image, :count] = own_boxes[kept]

@@ -9,7 +9,7 @@ from boxops_numpy._types import ArrayLike, Floats, Indices
 class Detections(NamedTuple):
     """`boxops.Detections` in arrays: K slots an image, best first, and padding after them."""
 
-    boxes: Floats  # [B, K, 4], xyxy
+    boxes: Floats  # [B, K, 4], xyxy; rotated boxes keep their format
     scores: Floats  # [B, K]
     labels: Indices  # [B, K]
     indices: Indices  # [B, K], into the N input boxes
@@ -73,12 +73,13 @@ def multiclass_nms(
     class_agnostic: bool = False,
     max_candidates: int | None = None,
     fmt: str = "xyxy",
+    metric: str = "iou",
 ) -> Detections:
     """Filters by score and runs NMS, for a head's `boxes` `[B, N, 4]` and `scores` `[B, N, C]`.
 
     See `boxops.multiclass_nms`.
     """
-    options = max_output, multi_label, class_agnostic, max_candidates, fmt
+    options = max_output, multi_label, class_agnostic, max_candidates, fmt, metric
     return Detections(
         *_core.multiclass_nms(boxes, scores, score_threshold, iou_threshold, *options)
     )

@@ -184,12 +184,16 @@ def draw_soft_nms(rng, most):
 
 def draw_multiclass_nms(rng, most):
     shape = pick(rng, (1, draw_size(rng, 4))), draw_size(rng, most), draw_size(rng, 40)
-    fmt = pick(rng, make.FORMATS)
-    boxes = draw_boxes(rng, shape if rng.random() < 0.2 else shape[:2], fmt)
-    thresholds = pick(rng, (-torch.inf, 0.0, 0.5, 0.7, rng.random())), draw_threshold(rng)
+    fmt, metric = pick(rng, make.FORMATS), pick(rng, ("iou", "iou", "ios", "diou"))
+    draw, threshold = draw_boxes, draw_threshold(rng)
+    if rng.random() < 0.15:  # as in `draw_nms`
+        fmt, metric = pick(rng, make.ROTATED), pick(rng, ("iou", "ios", "probiou"))
+        draw, threshold, shape = draw_tame_boxes, rng.random(), (shape[0], shape[1] // 4, shape[2])
+    boxes = draw(rng, shape if rng.random() < 0.2 else shape[:2], fmt)
+    thresholds = pick(rng, (-torch.inf, 0.0, 0.5, 0.7, rng.random())), threshold
     modes = (rng.random(2) < 0.5).tolist()
     limits = draw_size(rng, most // 10), *modes, draw_limit(rng, 10 * most)
-    return boxes, draw_scores(rng, *shape), *thresholds, *limits, fmt
+    return boxes, draw_scores(rng, *shape), *thresholds, *limits, fmt, metric
 
 
 DRAWS = {

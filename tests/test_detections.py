@@ -5,6 +5,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import boxops
+from tests import generators as make
 
 
 def head_output(count, per_class=False, dtype=torch.float32, images=2, classes=3):
@@ -42,6 +43,7 @@ def test_unpad_gives_each_image_its_own_detections():
         {"class_agnostic": True},
         {"max_candidates": 2},
         {"fmt": "cxcywh"},
+        {"metric": "ios"},
     ],
     ids=str,
 )
@@ -78,6 +80,21 @@ def test_gradients_match_finite_differences(per_class, fmt):
     assert scores.requires_grad
     assert 0 < scores.count_nonzero() < scores.numel()
     assert torch.autograd.gradcheck(detect, inputs)
+
+
+@pytest.mark.parametrize("fmt", make.ROTATED)
+@pytest.mark.parametrize("shape", [(2, 4), (2, 4, 3)], ids=str)
+def test_rotated_boxes_have_gradients_and_a_fake_kernel(shape, fmt):
+    boxes = make.rotated_boxes(make.seeded(0), *shape, dtype=torch.float64, fmt=fmt)
+    inputs = boxes.requires_grad_(), head_output(4, dtype=torch.float64)[1].requires_grad_()
+    module = boxops.MulticlassNMS(0.25, 0.5, 5, multi_label=True, fmt=fmt, metric="probiou")
+    assert torch.autograd.gradcheck(lambda *both: module(*both)[:2], inputs)
+    for dtype in (torch.float16, torch.float64, torch.int32):
+        real, fake = (
+            module(*(x.to(on, to) for x, to in zip(inputs, (dtype, None), strict=True)))
+            for on in ("cpu", "meta")
+        )
+        assert [(x.shape, x.dtype) for x in fake] == [(x.shape, x.dtype) for x in real]
 
 
 @pytest.mark.parametrize("count", [0, 9])

@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 import torch
@@ -146,6 +147,25 @@ def test_rotated_gradients(in_fmt, out_fmt):
     )
 
 
+@pytest.mark.filterwarnings(r"ignore:`torch\.jit\.")
+@pytest.mark.parametrize("in_fmt", ROTATED_FORMATS)
+@pytest.mark.parametrize("out_fmt", ["xyxy", "xywh", "cxcywh"])
+def test_a_rotated_box_becomes_its_upright_bounds(in_fmt, out_fmt):
+    corners = rotated("xyxyxyxy", 2, 9).unflatten(-1, (4, 2))
+    expected = box_convert(torch.cat((corners.amin(-2), corners.amax(-2)), -1), "xyxy", out_fmt)
+    convert = partial(box_convert, in_fmt=in_fmt, out_fmt=out_fmt)
+    boxes = rotated(in_fmt, 2, 9)
+    torch.testing.assert_close(convert(boxes), expected)
+    torch.testing.assert_close(torch.jit.script(box_convert)(boxes, in_fmt, out_fmt), expected)
+    assert convert(boxes[:, :0]).shape == (2, 0, 4)
+    assert torch.autograd.gradcheck(convert, boxes[0, :2].requires_grad_())
+
+
+def test_the_bounds_of_integer_boxes_are_rounded():
+    bounds = box_convert(tensor([[50, 50, 40, 10, 90], [0, 0, 10, 10, 45]]), "cxcywhr", "xyxy")
+    assert bounds.dtype == torch.int64 and bounds.tolist() == [[45, 30, 55, 70], [-7, -7, 7, 7]]
+
+
 def there_and_back(boxes):
     corners = box_convert(boxes, "cxcywhr", "xyxyxyxy")
     return box_convert(corners, "xyxyxyxy", "cxcywhr"), box_area(corners, "xyxyxyxy")
@@ -170,8 +190,8 @@ def test_rotated_formats_in_torchscript():
         (box_convert, (torch.ones(4, 2), "xyxy", "xyxy"), r"boxes must .*got \[4, 2\]"),
         (box_area, (torch.ones(2, 5), "xyxyxyxy"), r"shape \[..., 8\], got \[2, 5\]"),
         (box_convert, (torch.ones(2, 4), "xywhr", "cxcywhr"), r"shape \[..., 5\], got \[2, 4\]"),
-        (box_convert, (torch.ones(2, 5), "xywhr", "xyxy"), "both rotated, got 'xywhr' and 'xyxy'"),
-        (box_convert, (torch.ones(2, 4), "xywh", "xywhr"), "both rotated, got 'xywh' and 'xywhr'"),
+        (box_convert, (torch.ones(2, 5), "xywhr", "yxyx"), "out_fmt must be .*got 'yxyx'"),
+        (box_convert, (torch.ones(2, 4), "xywh", "xywhr"), "be axis-aligned, .*got 'xywhr'"),
         (box_convert, (torch.ones(2, 4).cfloat(), "xyxy", "xywh"), "got torch.complex64"),
     ],
 )

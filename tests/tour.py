@@ -22,6 +22,7 @@ def calls_with_answers(half_tile):
     rotated = torch.cat((boxes[:few].abs(), 90 * scores[:few, None]), 1)
     gradient, plain = make.scores(rng, 7, 30, 60), (False, 0.0, False, False)
     turned_head = heads.scene(rng, 1, 100, 3, 2, fmt="cxcywhr")
+    oriented = False, False, None, "cxcywhr", "probiou"
     calls = [
         ("box_iou", first, second),
         ("box_iou", first.half(), second[:, 1:].double(), "xywh", "giou"),
@@ -54,6 +55,7 @@ def calls_with_answers(half_tile):
         ("batched_nms", boxes, scores, labels, 0.5),
         ("merge_boxes", boxes[:few], scores[:few], 0.5, labels[:few], "ios", "mean"),
         ("multiclass_nms", boxes[None], make.scores(rng, 1, count, 2), 0.1, 0.5, count, True),
+        ("multiclass_nms", rotated[None, :150], scores[None, :150, None], 0.1, 0.5, 99, *oriented),
         ("multiclass_nms", second, make.scores(rng, 7, 200, 9).half(), 0.8, 0.5, 20),
     ]
     return [(op, args, getattr(torch.ops.boxops, op)(*args)) for op, *args in calls]

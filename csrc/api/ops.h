@@ -54,7 +54,7 @@ BOXOPS_EXPORT void soft_nms(Call& call, View boxes, View scores, double iou_thre
                             Limit max_output);
 BOXOPS_EXPORT void multiclass_nms(Call& call, View boxes, View scores, double score_threshold,
                                   double iou_threshold, int64_t max_output, bool multi_label,
-                                  bool class_agnostic, Limit max_candidates, Text fmt);
+                                  bool class_agnostic, Limit max_candidates, Text fmt, Text metric);
 
 // task_aligned.cpp
 BOXOPS_EXPORT void match_task_aligned(Call& call, View scores, View boxes, View points, View truths,

@@ -16,6 +16,15 @@ double last_with_same_float(double threshold) {
   return float(midpoint) == rounded ? midpoint : std::nextafter(midpoint, 0.0);
 }
 
+// `wide_boxes` is whether the boxes' type alone would make the kernel compute in double.
+template <class Problem>
+void set_threshold(Problem& problem, double threshold, bool wide_boxes) {
+  // Rotated boxes compute in double, yet must agree with the float that `box_iou` returns.
+  const bool widened = problem.formula.wide && !wide_boxes;
+  problem.iou_threshold = widened ? last_with_same_float(threshold) : threshold;
+  problem.boxes.deviations = deviations_for(problem.iou_threshold);
+}
+
 NmsProblem check_nms(View boxes, const View& scores, OptionalView idxs, double iou_threshold,
                      Limit max_output, Text fmt, Text metric) {
   const FormatRow& format = parse_format(fmt, Formats::any);
@@ -28,10 +37,7 @@ NmsProblem check_nms(View boxes, const View& scores, OptionalView idxs, double i
   problem.scores = column(scores, floating_array(scores), problem.count);
   if (idxs) problem.labels = column(*idxs, integer_array(*idxs), problem.count);
   check_fraction("iou_threshold", iou_threshold);
-  // Rotated boxes compute in double, yet must agree with the float that `box_iou` returns.
-  const bool widened = problem.formula.wide && !wide;
-  problem.iou_threshold = widened ? last_with_same_float(iou_threshold) : iou_threshold;
-  problem.boxes.deviations = deviations_for(problem.iou_threshold);
+  set_threshold(problem, iou_threshold, wide);
   problem.max_output = optional_limit("max_output", max_output, problem.count);
   return problem;
 }
@@ -106,11 +112,12 @@ void soft_nms(Call& call, View boxes, View scores, double iou_threshold, double 
 
 void multiclass_nms(Call& call, View boxes, View scores, double score_threshold,
                     double iou_threshold, int64_t max_output, bool multi_label, bool class_agnostic,
-                    Limit max_candidates, Text fmt) {
-  const FormatRow& format = parse_format(fmt, Formats::upright);
+                    Limit max_candidates, Text fmt, Text metric) {
+  const FormatRow& format = parse_format(fmt, Formats::any);
   const bool per_class = boxes.rank() == 4;
-  if ((boxes.rank() != 3 && !per_class) || boxes.size(-1) != 4) {
-    refuse_shape(boxes, "[B, N, 4] or [B, N, C, 4]");
+  if ((boxes.rank() != 3 && !per_class) || boxes.size(-1) != format.numbers) {
+    const std::string numbers = std::to_string(format.numbers);
+    refuse_shape(boxes, "[B, N, " + numbers + "] or [B, N, C, " + numbers + "]");
   }
   if (scores.rank() != 3 || scores.size(0) != boxes.size(0) || scores.size(1) != boxes.size(1) ||
       (per_class && scores.size(2) != boxes.size(2))) {
@@ -127,12 +134,13 @@ void multiclass_nms(Call& call, View boxes, View scores, double score_threshold,
   const int64_t candidates = problem.images ? problem.boxes_per_image * problem.classes : 0;
   check_candidate_count(scores.name, candidates);
   problem.boxes = box_view(boxes, format, "...");
-  problem.formula = parse_formula("iou", kSuppression, format, Precision{*boxes.dtype}.wide);
+  const bool wide = Precision{*boxes.dtype}.wide;
+  problem.formula = parse_formula(metric, kSuppression, format, wide);
   problem.box_strides = {boxes.stride(0), boxes.stride(1), per_class ? boxes.stride(2) : 0};
   problem.scores = floating_array(scores);
   problem.score_strides = {scores.stride(0), scores.stride(1), scores.stride(2)};
   problem.score_threshold = score_threshold;
-  problem.iou_threshold = iou_threshold;
+  set_threshold(problem, iou_threshold, wide);
   problem.max_output = max_output;
   problem.max_candidates = optional_limit("max_candidates", max_candidates, candidates);
   problem.multi_label = multi_label;
@@ -140,8 +148,7 @@ void multiclass_nms(Call& call, View boxes, View scores, double score_threshold,
 
   const int64_t images = problem.images;
   const Dtype score_type = float_type(Precision{*scores.dtype}.wide_result);
-  problem.out = {{allocate(call, 0, {images, max_output, 4}, float_type(problem.formula.wide)),
-                  problem.formula.wide},
+  problem.out = {{allocate(call, 0, {images, max_output, format.numbers}, float_type(wide)), wide},
                  allocate(call, 1, {images, max_output}, score_type),
                  allocate<int64_t>(call, 2, {images, max_output}, Dtype::i64),
                  allocate<int64_t>(call, 3, {images, max_output}, Dtype::i64),

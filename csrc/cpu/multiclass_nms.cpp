@@ -44,32 +44,48 @@ void find_candidates(const MulticlassProblem& problem, const Score* scores, int6
 }
 
 // Suppresses among the ranked candidates and writes the image's detections. Returns their number.
-template <class T, class Wide>
+template <bool kRotated, class T, class Wide>
 int64_t detect(const MulticlassProblem& problem, int64_t image, const uint32_t* candidates,
                int64_t count, int threads) {
-  Scratch<Box<T>> boxes(count);
+  // The candidates' boxes in a row: upright ones as xyxy, rotated ones as they came.
+  const Format format = kRotated ? problem.boxes.format : Format::xyxy;
+  const int numbers = numbers_in(format);
+  Scratch<T> values(count * numbers);
+  Box<T>* const boxes = reinterpret_cast<Box<T>*>(values.data());
   Scratch<uint32_t> labels(count), order(count);
   const uint32_t classes = uint32_t(problem.classes);
   for (int64_t i = 0; i < count; ++i) {
     labels[i] = candidates[i] % classes;
-    boxes[i] = candidate_box<T>(problem, image, candidates[i]);
+    const int64_t offset = candidate_offset(problem, image, candidates[i]);
+    if constexpr (!kRotated) {
+      boxes[i] = load_box<T>(problem.boxes, offset);
+    } else if (numbers == 5) {
+      store(values + 5 * i, load_numbers<T, 5>(problem.boxes, offset));
+    } else {
+      store(values + 8 * i, load_numbers<T, 8>(problem.boxes, offset));
+    }
     order[i] = uint32_t(i);
   }
   NmsProblem ranked{};
   ranked.formula = problem.formula;
-  ranked.boxes = {{boxes, kDtypeOf<T>}, 4, 1, Format::xyxy, false};
+  ranked.boxes = {{values, kDtypeOf<T>}, numbers, 1, format, false, problem.boxes.deviations};
   if (!problem.class_agnostic && classes > 1) ranked.labels = {{labels, Dtype::u32}, 1};
   ranked.max_output = problem.max_output;
   ranked.iou_threshold = problem.iou_threshold;
   const int64_t kept = suppress_ranked(ranked, order, count, threads);
 
   for (int64_t k = 0; k < kept; ++k) {
-    write_detection<T, Wide>(problem, image, k, candidates[order[k]], boxes[order[k]]);
+    write_detection<Wide>(problem, image, k, candidates[order[k]]);
+    if constexpr (kRotated) {
+      copy_rotated_box(problem, image, k, candidates[order[k]]);
+    } else {
+      detected_boxes<T>(problem, image)[k] = boxes[order[k]];
+    }
   }
   return kept;
 }
 
-template <class T, class Score>
+template <bool kRotated, class T, class Score>
 void process_image(const MulticlassProblem& problem, const Score* all_scores, int64_t image,
                    int threads) {
   const Score* scores = all_scores + image * problem.score_strides.image;
@@ -82,7 +98,7 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
     Scratch<uint32_t> candidates(best.count());
     best.rank(candidates);
     const int64_t count = lesser(best.count(), problem.max_candidates);
-    kept = detect<T, Widened<Score>>(problem, image, candidates, count, threads);
+    kept = detect<kRotated, T, Widened<Score>>(problem, image, candidates, count, threads);
     return kept == problem.max_output || count == problem.max_candidates || best.complete();
   };
   if (problem.max_candidates > 0) {
@@ -90,7 +106,7 @@ void process_image(const MulticlassProblem& problem, const Score* all_scores, in
   }
   problem.out.counts[image] = kept;
   for (int64_t k = kept; k < problem.max_output; ++k)
-    write_padding<T, Widened<Score>>(problem, image, k);
+    write_padding<kRotated, T, Widened<Score>>(problem, image, k);
 }
 
 }  // namespace
@@ -104,8 +120,11 @@ void run(const MulticlassProblem& problem, int threads) {
   with_floats(problem.scores, [&](const auto* values) {
     parallel_for(problem.images, team, [&](int64_t image) {
       const int own_threads = problem.images == 1 ? threads : 1;
-      if (problem.formula.wide) return process_image<double>(problem, values, image, own_threads);
-      process_image<float>(problem, values, image, own_threads);
+      if (numbers_in(problem.boxes.format) > 4)
+        return process_image<true, double>(problem, values, image, own_threads);
+      if (problem.formula.wide)
+        return process_image<false, double>(problem, values, image, own_threads);
+      process_image<false, float>(problem, values, image, own_threads);
     });
   });
 }

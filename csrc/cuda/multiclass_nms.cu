@@ -7,12 +7,21 @@
 namespace boxops::cuda {
 namespace {
 
-using Metric = Iou<Upright>;
+// The candidates that are decided at a time. Rotated ones take more shared memory each.
+template <class Metric>
+constexpr int kRowsAtOnce = Metric::kRotated ? kStepRows / 2 : kStepRows;
 
-template <class T, class Key>
+// Where each image keeps the shapes of its kept boxes.
+template <class Metric, class T>
+struct KeptShapes {
+  Aligned<typename Metric::template Shape<T>>* shapes;  // [images, room]
+  int64_t room;
+};
+
+template <class Metric, class T, class Key>
 struct ImageShared {
   Item<Key> items[kTile];
-  Rows<Metric, T, kStepRows> rows;
+  Rows<Metric, T, kRowsAtOnce<Metric>> rows;
   RivalWords rivals[kStepRows];
   Decisions decisions;
   unsigned found;
@@ -69,61 +78,72 @@ __device__ __attribute__((noinline)) int next_best(Shared& shared, const Item<Ke
   }
 }
 
-template <class T, class Wide>
+template <class Metric, class T, class Wide>
 __global__ void __launch_bounds__(kSuppressThreads, 1)
     suppress_images(const __grid_constant__ MulticlassProblem problem,
-                    const Candidates<KeyOf<Wide>> list) {
+                    const Candidates<KeyOf<Wide>> list, const KeptShapes<Metric, T> store) {
   using Key = KeyOf<Wide>;
-  auto& shared = shared_memory<ImageShared<T, Key>>();
-  const int64_t image = blockIdx.x, listed = list.counts[image];
-  const int64_t wanted = lesser(listed, problem.max_candidates);
+  auto& shared = shared_memory<ImageShared<Metric, T, Key>>();
+  const int64_t image = blockIdx.x;
+  const int listed = int(list.counts[image]), wanted = lesser(listed, int(problem.max_candidates));
   const Rivals rivals{shared.rivals, kStepRows};
-  // The output is the list of kept boxes.
-  KeptBoxes<Metric, T> kept{
-      static_cast<Aligned<Box<T>>*>(problem.out.boxes.data) + image * problem.max_output,
-      problem.out.labels + image * problem.max_output, 0, !problem.class_agnostic};
+  KeptBoxes<Metric, T> kept{store.shapes + image * store.room,
+                            problem.out.labels + image * problem.max_output, 0,
+                            !problem.class_agnostic};
   Item<Key> after{0, 0};  // no score has the key 0
-  for (int64_t done = 0; done < wanted && kept.count < problem.max_output;) {
-    const int count = int(lesser<int64_t>(
-        next_best(shared, list.items + image * list.room, listed, listed - done, after),
-        wanted - done));
-    after = shared.items[count - 1];
-    done += count;
-    for (int first = 0; first < count && kept.count < problem.max_output; first += kStepRows) {
+  for (int done = 0; done < wanted && kept.count < problem.max_output;) {
+    const int count =
+        lesser(next_best(shared, list.items + image * list.room, listed, listed - done, after),
+               wanted - done);
+    for (int first = 0; first < count && kept.count < problem.max_output;
+         first += kRowsAtOnce<Metric>) {
       const Item<Key>* items = shared.items + first;
-      const int rows = lesser(kStepRows, count - first);
+      const int rows = lesser(kRowsAtOnce<Metric>, count - first);
       const auto candidate = [&](int row) {
-        return Candidate<Box<T>>{candidate_box<T>(problem, image, items[row].index),
-                                 items[row].index % uint32_t(problem.classes)};
+        return Candidate<typename Metric::template Shape<T>>{
+            Metric::template load<T>(problem.boxes,
+                                     candidate_offset(problem, image, items[row].index)),
+            items[row].index % uint32_t(problem.classes)};
       };
       mark_rivals(shared.rows, 0, rows, candidate, kept, T(problem.iou_threshold), rivals);
       __syncthreads();
       const int fresh = resolve<1>(shared.decisions, rivals, rows, [&](int place, int row) {
         const int64_t slot = int64_t(kept.count) + place;
         if (slot >= problem.max_output) return;
-        write_detection<T, Wide>(problem, image, slot, items[row].index, candidate(row).shape);
+        kept.shapes[slot].value = candidate(row).shape;
+        write_detection<Wide>(problem, image, slot, items[row].index);
+        if constexpr (Metric::kRotated) copy_rotated_box(problem, image, slot, items[row].index);
       });
       kept.count = int(lesser(int64_t(kept.count) + fresh, problem.max_output));
     }
+    after = shared.items[count - 1];
+    done += count;
   }
   if (threadIdx.x == 0) problem.out.counts[image] = kept.count;
   for (int64_t slot = int64_t(kept.count) + threadIdx.x; slot < problem.max_output;
        slot += kSuppressThreads) {
-    write_padding<T, Wide>(problem, image, slot);
+    write_padding<Metric::kRotated, T, Wide>(problem, image, slot);
   }
 }
 
-template <class T, class Score>
-void launch_images(const MulticlassProblem& problem, Context& context) {
-  launch<ImageShared<T, KeyOf<Score>>>(suppress_images<T, Widened<Score>>, problem.images, 1,
-                                       kSuppressThreads, context, problem,
-                                       list_candidates<Score>(problem, context));
+template <class Score, class Metric, class T>
+void launch_images(const MulticlassProblem& problem, Context& context, Chosen<Metric, T>) {
+  using Shape = Aligned<typename Metric::template Shape<T>>;
+  // An upright box's shape is what the output holds.
+  KeptShapes<Metric, T> store{static_cast<Shape*>(problem.out.boxes.data), problem.max_output};
+  if (Metric::kRotated) {
+    store.room = lesser(problem.max_output, greater<int64_t>(problem.max_candidates, 1));
+    store.shapes = context.take<Shape>(problem.images * store.room);
+  }
+  launch<ImageShared<Metric, T, KeyOf<Score>>>(
+      suppress_images<Metric, T, Widened<Score>>, problem.images, 1, kSuppressThreads, context,
+      problem, list_candidates<Score>(problem, context), store);
 }
 
 template <class Score>
 void launch_for(const MulticlassProblem& problem, Context& context) {
-  if (problem.formula.wide) return launch_images<double, Score>(problem, context);
-  launch_images<float, Score>(problem, context);
+  with_formula<kSuppression>(problem.formula,
+                             [&](auto chosen) { launch_images<Score>(problem, context, chosen); });
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ void bind_ops(py::module_& module) {
          {"boxes", scores, "iou_threshold", "idxs", "metric", "method"});
   define(module, "multiclass_nms", api::multiclass_nms,
          {"boxes", scores, "score_threshold", "iou_threshold", "max_output", "multi_label",
-          "class_agnostic", "max_candidates", "fmt"});
+          "class_agnostic", "max_candidates", "fmt", "metric"});
   define(module, "nms", api::nms,
          {"boxes", scores, "iou_threshold", "max_output", "fmt", "metric"});
   define(module, "soft_nms", api::soft_nms,

@@ -109,10 +109,11 @@ auto soft_nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, d
 
 auto multiclass_nms(const Tensor& boxes, const Tensor& scores, double score_threshold,
                     double iou_threshold, int64_t max_output, bool multi_label, bool class_agnostic,
-                    Limit max_candidates, Text fmt) {
+                    Limit max_candidates, Text fmt, Text metric) {
   TensorCall call("boxes", boxes);
   api::multiclass_nms(call, call.first(), call.view("scores", scores), score_threshold,
-                      iou_threshold, max_output, multi_label, class_agnostic, max_candidates, fmt);
+                      iou_threshold, max_output, multi_label, class_agnostic, max_candidates, fmt,
+                      metric);
   return call.results<5>();
 }
 
@@ -156,7 +157,7 @@ void define_schemas(Library& library) {
   library.def(
       "multiclass_nms(Tensor boxes, Tensor scores, float score_threshold, float iou_threshold, "
       "int max_output=300, bool multi_label=False, bool class_agnostic=False, "
-      "int? max_candidates=None, str fmt='xyxy') "
+      "int? max_candidates=None, str fmt='xyxy', str metric='iou') "
       "-> (Tensor boxes, Tensor scores, Tensor labels, Tensor indices, Tensor counts)");
 }
 

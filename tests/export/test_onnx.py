@@ -307,6 +307,11 @@ def test_uneven_groups_need_no_padded_table():
         (lambda b, s: boxops.complete_box_iou(b, b), "metric must be .* got 'ciou'"),
         (lambda b, s: boxops.nms(b.repeat(1, 2), s, 0.5, fmt="xyxyxyxy"), "fmt must .* 'xyxyxyxy'"),
         (lambda b, s: boxops.multiclass_nms(b[None].double(), b[None], 0, 0), "got float64"),
+        (lambda b, s: boxops.multiclass_nms(b[None], b[None], 0, 0, metric="ios"), "got 'ios'"),
+        (
+            lambda b, s: boxops.multiclass_nms(b.repeat(1, 1, 2), b[None], 0, 0, fmt="xyxyxyxy"),
+            "fmt must .* 'xyxyxyxy'",
+        ),
         (lambda b, s: boxops.soft_nms(b, s), "No ONNX function found for .*boxops.soft_nms"),
     ],
 )

@@ -121,7 +121,8 @@ def test_dtypes(torch_backend, op):
     "ops, name, accepted, values",
     [
         (["box_iou", *NMS], "fmt", "'xywhr' or 'xyxyxyxy'", ["", "XYXY", "xyxy ", "yxyx"]),
-        (["multiclass_nms"], "fmt", "'xyxy', 'xywh' or 'cxcywh'", ["", "cxcywhr", "xyxyxyxy"]),
+        (["multiclass_nms"], "fmt", "'xywhr' or 'xyxyxyxy'", ["", "yxyx"]),
+        (["multiclass_nms"], "metric", "'iou', 'ios' or 'diou'", ["", "iof", "probiou"]),
         (["box_iou"], "metric", "'iof', 'giou', 'diou' or 'ciou'", ["", "IoU", "eiou"]),
         (["box_iou_loss"], "metric", "'giou', 'diou' or 'ciou'", ["", "iou"]),
         ([*NMS, "merge_boxes"], "metric", "'iou', 'ios' or 'diou'", ["", "iof", "giou", "ciou"]),
@@ -165,6 +166,10 @@ def test_rotated_boxes(backend, fmt, numbers):
             call(backend, "box_iou_backward", boxes1=boxes, boxes2=boxes, fmt=fmt, metric="giou")
     with refused("metric", "for axis-aligned boxes", "probiou"):
         call(backend, "box_iou", metric="probiou")
+    with refused("boxes", f"[B, N, {numbers}] or [B, N, C, {numbers}]", [2, 3, 4]):
+        call(backend, "multiclass_nms", fmt=fmt)
+    with refused("metric", "'probiou' for rotated boxes", "diou"):
+        call(backend, "multiclass_nms", boxes=zeros(2, 3, numbers), fmt=fmt, metric="diou")
     for op in NMS:
         with refused("boxes", f"[N, {numbers}]", [3, 4]):
             call(backend, op, fmt=fmt)

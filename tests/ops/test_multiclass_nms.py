@@ -156,3 +156,46 @@ def test_every_half_precision_number_is_compared_as_its_float(backend, dtype):
         for view in (scores, make.VIEWS["transposed"](scores)):
             assert backend.run("multiclass_nms", boxes, view, threshold, 1.0, 1024)[-1] == expected
     check(backend, boxes, scores, -math.inf, 1.0, 1024)
+
+
+@MODES
+@pytest.mark.parametrize("metric", ["ios", "diou"])
+def test_other_metrics(backend, metric, mode):
+    boxes, scores = head(20, 2, 150, 3)
+    for dtype in make.EXPONENTS:
+        check(backend, boxes.to(dtype), scores, 0.3, 0.5, 60, metric=metric, **mode)
+
+
+@MODES
+@pytest.mark.parametrize("metric", ["iou", "ios", "probiou"])
+def test_rotated_boxes_come_back_as_they_came(backend, metric, mode):
+    rng = make.seeded(21)
+    shapes, dtypes = [(2, 90), (2, 90, 3), (2, 90)], [torch.float32, torch.float64, torch.int32]
+    for fmt, shape, dtype in zip(make.ROTATED, shapes, dtypes, strict=True):
+        boxes = make.VIEWS["transposed"](make.rotated_boxes(rng, *shape, dtype=dtype, fmt=fmt))
+        scores = make.scores(rng, 2, 90, 3, dtype=make.pick(rng, make.FLOATS))
+        found, _, labels, indices, counts = backend.check(
+            "multiclass_nms", boxes, scores, 0.3, 0.41, 12, fmt=fmt, metric=metric, **mode
+        )
+        first = boxes[0, indices[0]] if len(shape) == 2 else boxes[0, indices[0], labels[0]]
+        assert counts[0] == 12 and torch.equal(found[0], first.to(found.dtype))
+
+
+@pytest.mark.parametrize("metric", ["iou", "probiou"])
+def test_rotated_boxes_are_suppressed_as_by_batched_nms(backend, metric):
+    """With padding, several rounds on CUDA, and a threshold that an overlap equals."""
+    rng = make.seeded(22)
+    boxes, scores = make.rotated_boxes(rng, 700), make.scores(rng, 700, 2)
+    best, labels = scores.max(1)
+    overlaps = backend.run("box_iou", boxes[best.argmax()][None], boxes, "cxcywhr", metric)
+    for threshold in (0.0, *make.with_neighbours(overlaps[0].topk(2).values[1])):
+        options = {"class_agnostic": threshold > 0, "fmt": "cxcywhr", "metric": metric}
+        groups = labels * (threshold == 0)
+        kept = backend.run("batched_nms", boxes, best, groups, threshold, None, "cxcywhr", metric)
+        found, _, _, indices, counts = backend.run(
+            "multiclass_nms", boxes[None], scores[None], 0.0, threshold, 701, **options
+        )
+        assert torch.equal(indices[0, : counts[0]], kept)
+        assert torch.equal(found[0, : counts[0]], boxes[kept]) and not found[0, counts[0] :].any()
+    for empty in ((boxes[None, :0], scores[None, :0]), (boxes[None], -scores[None])):
+        backend.check("multiclass_nms", *empty, 0.0, 0.5, 3, fmt="cxcywhr", metric=metric)
