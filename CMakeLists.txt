@@ -55,6 +55,7 @@ endif()
 add_library(
   boxops_core SHARED
   csrc/api/arguments.cpp
+  csrc/api/assignment.cpp
   csrc/api/fusion.cpp
   csrc/api/matching.cpp
   csrc/api/names.cpp
@@ -96,9 +97,12 @@ function(boxops_simd_target name)
     csrc/cpu/index.cpp
     csrc/cpu/kernels.cpp
     csrc/cpu/layout.cpp
+    csrc/cpu/linear_assignment.cpp
     csrc/cpu/match_anchors.cpp
     csrc/cpu/match_boxes.cpp
+    csrc/cpu/match_queries.cpp
     csrc/cpu/match_task_aligned.cpp
+    csrc/cpu/matrix_solver.cpp
     csrc/cpu/merge_boxes.cpp
     csrc/cpu/multiclass_nms.cpp
     csrc/cpu/nms.cpp

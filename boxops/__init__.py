@@ -14,6 +14,7 @@ from boxops import (  # noqa: F401
 )
 from boxops._info import build_info, set_simd_target
 from boxops.anchors import anchor_grid, decode_boxes, encode_boxes, match_anchors
+from boxops.assignment import linear_assignment, match_queries
 from boxops.bounds import clip_boxes_to_image, masks_to_boxes, remove_small_boxes
 from boxops.detections import Detections, MulticlassNMS, multiclass_nms, unpad
 from boxops.formats import box_area, box_convert
@@ -51,9 +52,11 @@ __all__ = [
     "fuse_boxes",
     "generalized_box_iou",
     "generalized_box_iou_loss",
+    "linear_assignment",
     "masks_to_boxes",
     "match_anchors",
     "match_boxes",
+    "match_queries",
     "match_task_aligned",
     "merge_boxes",
     "multiclass_nms",

@@ -67,6 +67,13 @@ def _box_iou_backward(
     )
 
 
+@register_fake("boxops::linear_assignment")
+def _linear_assignment(cost: Tensor, *options: object) -> Tensor:
+    if cost.dim() < 2:
+        raise ValueError(f"cost must have shape [..., N, M], got {list(cost.shape)}")
+    return cost.new_empty(cost.shape[:-1], dtype=torch.int64)
+
+
 @register_fake("boxops::match_anchors")
 def _match_anchors(truths: Tensor, anchors: Tensor, *options: object) -> tuple[Tensor, Tensor]:
     check_same_device("truths", truths, "anchors", anchors)
@@ -84,6 +91,20 @@ def _match_boxes(detections: Tensor, truths: Tensor, *options: object) -> tuple[
         detections.new_empty(count, 2, dtype=torch.int64),
         detections.new_empty(count, dtype=result_type([detections, truths])),
     )
+
+
+@register_fake("boxops::match_queries")
+def _match_queries(
+    logits: Tensor, boxes: Tensor, truths: Tensor, labels: Tensor, *options: object
+) -> Tensor:
+    if logits.dim() < 3 or truths.dim() != 3:
+        raise ValueError(
+            "logits must have shape [..., B, Q, C] and truths [B, G, 4], "
+            f"got {list(logits.shape)} and {list(truths.shape)}"
+        )
+    for name, other in {"boxes": boxes, "truths": truths, "labels": labels}.items():
+        check_same_device("logits", logits, name, other)
+    return logits.new_empty((*logits.shape[:-2], truths.shape[1]), dtype=torch.int64)
 
 
 @register_fake("boxops::match_task_aligned")

@@ -3,9 +3,12 @@
 Nothing here is shared with the rest of boxops. Arguments are taken to be valid.
 """
 
+import itertools
+import math
+from fractions import Fraction
 from functools import reduce
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -306,6 +309,132 @@ def match_task_aligned(
         matches[image, anchor] = real[truth]
         weights[image, anchor] = (metric * top_overlap / (top_metric + 1e-9))[has].float()
     return matches, weights
+
+
+def _hungarian(costs: list[list[int]]) -> dict[int, int]:
+    """Each row's column in a cheapest pairing, for no more rows than columns."""
+    columns = range(len(costs[0]))
+    row_duals, column_duals = [0] * len(costs), [0] * len(columns)
+    row_of: dict[int, int] = {}
+    for start in range(len(costs)):
+        # Grow a tree of pairs without slack until it reaches a free column. Its root is column -1.
+        slacks = {j: (costs[start][j] - column_duals[j], -1) for j in columns}
+        parents, column, row_of[-1] = {-1: -1}, -1, start
+        while column in row_of:
+            row = row_of[column]
+            for j, old in slacks.items():
+                if (slack := costs[row][j] - row_duals[row] - column_duals[j]) < old[0]:
+                    slacks[j] = slack, column
+            column = min(slacks, key=lambda j: (slacks[j][0], j in row_of))
+            step, parent = slacks.pop(column)
+            for j in parents:
+                row_duals[row_of[j]] += step
+                column_duals[j] -= step * (j >= 0)
+            slacks = {j: (slack - step, before) for j, (slack, before) in slacks.items()}
+            parents[column] = parent
+        while column >= 0:
+            row_of[column], column = row_of[parents[column]], parents[column]
+    return {row: column for column, row in row_of.items() if column >= 0}
+
+
+def _cheapest_pairs(costs: Tensor, max_cost: float) -> list[tuple[int, int]]:
+    """For one matrix, in exact whole numbers. A pair that is not allowed stands for no pair."""
+    if costs.shape[0] > costs.shape[1]:
+        return [(i, j) for j, i in _cheapest_pairs(costs.T, max_cost)]
+    numbers = costs.tolist()
+    exact = {x: Fraction(x) for x in costs[costs < max_cost].tolist()}
+    if not exact:
+        return []
+    outweighs_all = 2 * len(costs) * max(map(abs, exact.values())) + 1
+    unpaired = Fraction(max_cost) if max_cost < math.inf else outweighs_all
+    unit = max(number.denominator for number in (unpaired, *exact.values()))
+    whole = {x: int(number * unit) for x, number in exact.items()}
+    no_pair = int(unpaired * unit)
+    pairs = _hungarian([[whole.get(x, no_pair) for x in row] for row in numbers])
+    return [(i, j) for i, j in pairs.items() if numbers[i][j] in exact]
+
+
+def _costs_to_minimize(
+    cost: Tensor, maximize: bool = False, max_cost: float | None = None
+) -> tuple[Tensor, float]:
+    """-inf becomes the lowest finite number, and `max_cost` is rounded as the costs are."""
+    sign, cost = -1 if maximize else 1, cost.to(_compute_type(cost))
+    limit = math.inf if max_cost is None else sign * cost.new_tensor(max_cost).item()
+    return (sign * cost).clamp(min=torch.finfo(cost.dtype).min), limit
+
+
+def linear_assignment(
+    cost: Tensor, maximize: bool = False, max_cost: float | None = None
+) -> Tensor:
+    """The Hungarian method. Of equally good pairings it may give another than the kernels."""
+    cost, limit = _costs_to_minimize(cost, maximize, max_cost)
+    columns = torch.full(cost.shape[:-1], -1, device=cost.device)
+    for index in itertools.product(*map(range, cost.shape[:-2])):
+        for row, column in _cheapest_pairs(cost[index], limit):
+            columns[index][row] = column
+    return columns
+
+
+def _query_costs(
+    logits: Tensor,
+    boxes: Tensor,
+    truths: Tensor,
+    labels: Tensor,
+    class_weight: float = 2.0,
+    l1_weight: float = 5.0,
+    giou_weight: float = 2.0,
+    class_cost: str = "focal",
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    fmt: str = "cxcywh",
+) -> Tensor:
+    """`[..., B, G, Q]`, with NaN for padding."""
+    dtype = _compute_type(logits, boxes, truths)
+    logits, boxes, truths = logits.to(dtype), boxes.to(dtype), truths.to(dtype)
+    if class_cost == "softmax":
+        by_class = -logits.softmax(-1)
+    else:
+        p = logits.sigmoid()
+        hit = alpha * (1 - p) ** gamma * -(p + 1e-8).log()
+        by_class = hit - (1 - alpha) * p**gamma * -(1 - p + 1e-8).log()
+    classes, labels = logits.shape[-1], labels.long()
+    labels = labels.where((labels >= 0) & (labels < classes), classes)
+    by_class = torch.nn.functional.pad(by_class, (0, 1), value=torch.nan)
+    images = torch.arange(len(labels), device=labels.device)[:, None]
+    l1 = (truths[:, :, None] - boxes[..., None, :, :]).abs().sum(-1)
+    giou = box_iou(truths, boxes, fmt, "giou")
+    return class_weight * by_class.mT[..., images, labels, :] + l1_weight * l1 - giou_weight * giou
+
+
+def match_queries(*arguments: Any, **options: Any) -> Tensor:
+    """Each truth's query in the cheapest pairing. The arguments are those of `_query_costs`."""
+    return linear_assignment(_query_costs(*arguments, **options))
+
+
+def match_boxes(
+    detections: Tensor,
+    truths: Tensor,
+    method: str = "optimal",
+    iou_threshold: float = 0.0,
+    scores: Tensor | None = None,
+    fmt: str = "xyxy",
+) -> tuple[Tensor, Tensor]:
+    """The (detection, truth) pairs that a method picks from the IoU matrix, and their IoUs."""
+    ious = box_iou(detections, truths, fmt)
+    allowed = ious.where(ious >= ious.new_tensor(iou_threshold), 0.0)
+    if method == "optimal":
+        pairs = _cheapest_pairs(-allowed, max_cost=0.0)
+    elif method == "best_detection":
+        pairs = [(int(own.argmax()), j) for j, own in enumerate(allowed.T) if own.any()]
+    else:
+        pairs = []
+        for i in range(len(ious)) if scores is None else _best_first(scores).tolist():
+            if allowed[i].any():
+                pairs.append((i, int(allowed[i].argmax())))
+                if method == "greedy":
+                    allowed[:, pairs[-1][1]] = 0
+    found = torch.tensor(sorted(pairs), dtype=torch.int64, device=ious.device).view(-1, 2)
+    return found, ious[found[:, 0], found[:, 1]]
 
 
 def nms(

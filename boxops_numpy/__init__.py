@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from boxops_numpy import _native  # noqa: F401
 
 # isort: split
+from boxops_numpy.assignment import linear_assignment, match_queries
 from boxops_numpy.matching import match_anchors, match_boxes
 from boxops_numpy.merging import fuse_boxes, merge_boxes
 from boxops_numpy.overlap import box_iou
@@ -22,8 +23,10 @@ __all__ = [
     "box_iou",
     "fuse_boxes",
     "get_num_threads",
+    "linear_assignment",
     "match_anchors",
     "match_boxes",
+    "match_queries",
     "match_task_aligned",
     "merge_boxes",
     "multiclass_nms",

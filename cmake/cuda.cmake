@@ -4,7 +4,9 @@ set(BOXOPS_CUDA "$ENV{BOXOPS_CUDA}" CACHE STRING "1 or 0; by default, whether CU
 set(boxops_cuda_sources
     csrc/cuda/box_iou.cu
     csrc/cuda/box_iou_backward.cu
+    csrc/cuda/linear_assignment.cu
     csrc/cuda/match_anchors.cu
+    csrc/cuda/match_queries.cu
     csrc/cuda/match_task_aligned.cu
     csrc/cuda/merge_boxes.cu
     csrc/cuda/multiclass_nms.cu

@@ -15,7 +15,7 @@ import boxops
 import boxops_numpy
 from boxops import _native, reference
 from boxops_numpy import _core
-from tests import harness
+from tests import harness, pairings
 from tests.generators import ROTATED
 from tests.numpy_ops import NumpyOps
 
@@ -100,6 +100,8 @@ def judge(result, expected, op, *args, **keywords):
         assert_near(result / scale, expected / scale, 1e-7 if words & set(ROTATED) else 1e-12)
         if not aligned and gradient.shape[-2 if by_second else -1] > 64:
             return  # torch adds up the runs of a longer sum, in each device's own order
+    elif pairings.may_tie(op, words):
+        pairings.JUDGES[op](result, expected, *args, **keywords)
     elif op == "soft_nms" and "linear" not in words:
         assert_near(result, expected, 1e-12, scale=1e-30)
     elif "ciou" in words or op == "match_task_aligned":
@@ -134,7 +136,9 @@ class Backend:
         if op not in self.names:
             return False
         box_arrays = args[1:3] if op == "box_iou_backward" else args[: 1 if "nms" in op else 2]
-        count = sum(boxes.shape[:-1].numel() for boxes in tree_leaves(box_arrays))
+        count = sum(
+            boxes.shape[:-1].numel() for boxes in tree_leaves(box_arrays) if torch.is_tensor(boxes)
+        )
         return self.max_boxes is None or count <= self.max_boxes
 
     def run(self, op, *args, **keywords):

@@ -11,7 +11,7 @@ import sys
 import torch
 
 from tests import generators as make
-from tests import heads
+from tests import heads, pairings
 from tests.backends import BACKENDS, ask_oracle, judge
 from tests.generators import pick
 
@@ -125,6 +125,28 @@ def draw_match_task_aligned(rng, most):
     return *(draw_view(rng, tensor) for tensor in tensors), *options
 
 
+def draw_linear_assignment(rng, most):
+    batch = [draw_size(rng, 3) for _ in range(draw_size(rng, 2))]
+    rows = draw_size(rng, most // 20)
+    shape = rng.permutation((rows, pick(rng, (rows, draw_size(rng, most // 4))))).tolist()
+    kind, dtype = pick(rng, pairings.COSTS), pick(rng, make.FLOATS)
+    cost = draw_view(rng, pairings.costs(rng, *batch, *shape, kind=kind, dtype=dtype))
+    return cost, bool(rng.random() < 0.3), pick(rng, (None, None, None, 0.5, rng.normal()))
+
+
+def draw_match_queries(rng, most):
+    layers = [1 + draw_size(rng, 1) for _ in range(draw_size(rng, 2))]
+    sizes = (draw_size(rng, top) for top in (4, most // 8, 100, most // 16))
+    fmt = pick(rng, make.FORMATS)
+    *floats, labels = pairings.head(rng, layers, *sizes, fmt, pick(rng, TAME_LAYOUTS))
+    tensors = *(one.to(pick(rng, make.FLOATS)) for one in floats), labels
+    # Near p = 1 a rounding of the sigmoid is a large part of 1 - p, and so of the focal cost.
+    tensors[0].clamp_(max=3)
+    weights, class_cost = rng.uniform(0, 5, 3).tolist(), pick(rng, ("focal", "softmax"))
+    focal = rng.random(), pick(rng, (2.0, 1.5, 3 * rng.random()))
+    return *(draw_view(rng, one) for one in tensors), *weights, class_cost, *focal, fmt
+
+
 def draw_nms(rng, most):
     count = pick(rng, (draw_size(rng, most), int(rng.integers(most))))
     threshold, fmt, metric = draw_threshold(rng), "xyxy", pick(rng, ("iou", "iou", "ios", "diou"))
@@ -200,7 +222,9 @@ DRAWS = {
     "box_iou": draw_box_iou,
     "box_iou_loss": draw_box_iou_loss,
     "box_iou_backward": draw_box_iou_backward,
+    "linear_assignment": draw_linear_assignment,
     "match_anchors": draw_match_anchors,
+    "match_queries": draw_match_queries,
     "match_task_aligned": draw_match_task_aligned,
     "merge_boxes": draw_merge_boxes,
     "fuse_boxes": draw_fuse_boxes,

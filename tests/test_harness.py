@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import os
+import signal
 
 import pytest
 import torch
@@ -56,6 +57,8 @@ def check(calls, barrier):
     for seed in range(4):
         harness.library().harness_seed(seed)
         for op, args, expected in calls:
+            if barrier:  # without it a kernel may also loop for ever, which this ends
+                signal.setitimer(signal.ITIMER_VIRTUAL, 4)
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
 
 

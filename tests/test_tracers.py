@@ -32,9 +32,11 @@ CALLS = [
     "fuse_boxes([boxes, others], [scores, scores / 2], [labels, labels], [2.0, 1.0])",
     "generalized_box_iou(boxes, others)",
     "generalized_box_iou_loss(boxes, others)",
+    "linear_assignment(boxes, False, 30.0)",
     "masks_to_boxes(boxes.view(-1, 2, 2) > 50)",
     "match_anchors(boxes, others, 0.7, 0.3)",
     "match_boxes(boxes, others)",
+    "match_queries(others[None] / 99, boxes[None], others[None], labels[None])",
     "match_task_aligned(scores[None, :, None], boxes[None], boxes[:, :2] + 5, others[None], "
     "labels[None], 3, 1.0, 2.0, 30.0, 2)",
     "merge_boxes(boxes, scores, 0.5, labels, 'ios', 'mean')",

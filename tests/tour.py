@@ -9,7 +9,7 @@ import torch
 
 import boxops  # noqa: F401
 from tests import generators as make
-from tests import heads
+from tests import heads, pairings
 from tests.backends import assert_same
 
 
@@ -48,6 +48,9 @@ def calls_with_answers(half_tile):
         ("match_anchors", boxes[: few // 2 + 9], boxes[-600:], 0.7, 0.3, True),
         ("match_task_aligned", *heads.scene(rng, 2, 300, 3, 2), 40, 0.5, 6.0, 60.0, 35),
         ("match_task_aligned", *turned_head, 10, 0.3, 6.0, 0.0, None, "cxcywhr"),
+        ("linear_assignment", pairings.costs(rng, 3, 40, 45, kind="crowded")),
+        ("linear_assignment", pairings.costs(rng, 8 * half_tile, 5, dtype=torch.float64)),
+        ("match_queries", *pairings.head(rng, (2,), 2, 70, 5, 20), 1.0, 5.0, 2.0, "softmax"),
         ("soft_nms", boxes[:few], scores[:few], 0.3, 0.5, 0.001, "gaussian", None, 60),
         ("nms", boxes[:few], scores[:few], 0.5),
         ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),

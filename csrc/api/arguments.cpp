@@ -45,6 +45,15 @@ void refuse_shape(const View& view, const std::string& accepted) {
   refuse(view.name, "have shape " + accepted, describe(view.sizes));
 }
 
+void check_shape(const View& view, const std::string& names, const std::vector<int64_t>& sizes) {
+  if (!std::ranges::equal(view.sizes, sizes)) refuse_shape(view, names + " = " + describe(sizes));
+}
+
+double finite_and_not_negative(const char* name, double value) {
+  if (!(value >= 0 && value < HUGE_VAL)) refuse(name, "be finite and 0 or more", describe(value));
+  return value;
+}
+
 void check_fraction(const char* name, double value) {
   if (!(value >= 0 && value <= 1)) refuse(name, "be in [0, 1]", describe(value));
 }

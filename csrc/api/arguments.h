@@ -15,6 +15,10 @@ std::string describe(double number);
 
 [[noreturn]] void refuse_shape(const View& view, const std::string& accepted);
 
+// `names` stand for the sizes, which the arguments before this one have fixed.
+void check_shape(const View& view, const std::string& names, const std::vector<int64_t>& sizes);
+
+double finite_and_not_negative(const char* name, double value);
 void check_fraction(const char* name, double value);
 void check_not_negative(const char* name, int64_t value);
 void check_candidate_count(const char* name, int64_t count);

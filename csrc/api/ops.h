@@ -32,6 +32,13 @@ BOXOPS_EXPORT bool box_iou_backward(Call& call, View gradient, View boxes1, View
                                     Text metric, bool aligned, double eps, bool loss,
                                     bool by_second);
 
+// assignment.cpp
+BOXOPS_EXPORT void linear_assignment(Call& call, View cost, bool maximize,
+                                     std::optional<double> max_cost);
+BOXOPS_EXPORT void match_queries(Call& call, View logits, View boxes, View truths, View labels,
+                                 double class_weight, double l1_weight, double giou_weight,
+                                 Text class_cost, double alpha, double gamma, Text fmt);
+
 // fusion.cpp
 BOXOPS_EXPORT void fuse_boxes(Call& call, Views boxes, Views scores, Views labels,
                               const Weights& weights, double iou_threshold);

@@ -1,25 +1,10 @@
 // match_task_aligned.
 #include "core/task_aligned.h"
 
-#include <algorithm>
-
 #include "api/names.h"
 #include "api/results.h"
 
 namespace boxops::api {
-namespace {
-
-double finite_and_not_negative(const char* name, double value) {
-  if (!(value >= 0 && value < HUGE_VAL)) refuse(name, "be finite and 0 or more", describe(value));
-  return value;
-}
-
-// `names` stand for the sizes, which the arguments before this one have fixed.
-void check_shape(const View& view, const std::string& names, const std::vector<int64_t>& sizes) {
-  if (!std::ranges::equal(view.sizes, sizes)) refuse_shape(view, names + " = " + describe(sizes));
-}
-
-}  // namespace
 
 void match_task_aligned(Call& call, View scores, View boxes, View points, View truths, View labels,
                         int64_t topk, double alpha, double beta, double min_size, Limit final_topk,

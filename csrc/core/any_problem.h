@@ -7,6 +7,7 @@
 namespace boxops {
 
 struct AnchorProblem;
+struct AssignmentProblem;
 struct FuseProblem;
 struct GradientProblem;
 struct IouProblem;
@@ -14,12 +15,14 @@ struct MatchProblem;
 struct MergeProblem;
 struct MulticlassProblem;
 struct NmsProblem;
+struct QueryProblem;
 struct SoftNmsProblem;
 struct TaskAlignedProblem;
 
 // clang-format off
 using AnyProblem = std::variant<
     const AnchorProblem*,
+    const AssignmentProblem*,
     const FuseProblem*,
     const GradientProblem*,
     const IouProblem*,
@@ -27,6 +30,7 @@ using AnyProblem = std::variant<
     const MergeProblem*,
     const MulticlassProblem*,
     const NmsProblem*,
+    const QueryProblem*,
     const SoftNmsProblem*,
     const TaskAlignedProblem*>;
 // clang-format on

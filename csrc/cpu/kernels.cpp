@@ -5,6 +5,7 @@ namespace boxops::cpu::BOXOPS_TARGET {
 
 // Each uses at most `threads` threads.
 void run(const AnchorProblem& problem, int threads);
+void run(const AssignmentProblem& problem, int threads);
 void run(const FuseProblem& problem, int threads);
 void run(const GradientProblem& problem, int threads);
 void run(const IouProblem& problem, int threads);
@@ -12,6 +13,7 @@ void run(const MatchProblem& problem, int threads);
 void run(const MergeProblem& problem, int threads);
 void run(const MulticlassProblem& problem, int threads);
 void run(const NmsProblem& problem, int threads);
+void run(const QueryProblem& problem, int threads);
 void run(const SoftNmsProblem& problem, int threads);
 void run(const TaskAlignedProblem& problem, int threads);
 

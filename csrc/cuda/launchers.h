@@ -10,11 +10,13 @@
 namespace boxops::cuda {
 
 void run(const AnchorProblem& problem, Context& context);
+void run(const AssignmentProblem& problem, Context& context);
 void run(const GradientProblem& problem, Context& context);
 void run(const IouProblem& problem, Context& context);
 void run(const MergeProblem& problem, Context& context);
 void run(const MulticlassProblem& problem, Context& context);
 void run(const NmsProblem& problem, Context& context);
+void run(const QueryProblem& problem, Context& context);
 void run(const SoftNmsProblem& problem, Context& context);
 void run(const TaskAlignedProblem& problem, Context& context);
 

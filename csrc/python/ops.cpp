@@ -19,7 +19,8 @@ constexpr const char* kKindOf = std::is_same_v<T, api::Text>      ? "a string"
                                 : std::is_same_v<T, int64_t>      ? "an integer"
                                 : std::is_same_v<T, api::Limit>   ? "an integer or None"
                                 : std::is_same_v<T, api::Weights> ? "a list of numbers or None"
-                                                                  : "a number";
+                                : std::is_same_v<T, std::optional<double>> ? "a number or None"
+                                                                           : "a number";
 
 // A Python value as the type that an op takes. pybind11's own error would print every argument.
 template <class T>
@@ -70,10 +71,15 @@ void bind_ops(py::module_& module) {
   define(module, "box_iou", api::box_iou, {"boxes1", "boxes2", "fmt", "metric", "aligned", "eps"});
   define(module, "fuse_boxes", api::fuse_boxes,
          {"boxes", scores, "labels", "weights", "iou_threshold"});
+  define(module, "linear_assignment", api::linear_assignment,
+         {Parameter("cost", ListAs::floats), "maximize", "max_cost"});
   define(module, "match_anchors", api::match_anchors,
          {"truths", "anchors", "high_threshold", "low_threshold", "allow_low_quality_matches"});
   define(module, "match_boxes", api::match_boxes,
          {"detections", "truths", "method", "iou_threshold", scores});
+  define(module, "match_queries", api::match_queries,
+         {Parameter("logits", ListAs::floats), "boxes", "truths", "labels", "class_weight",
+          "l1_weight", "giou_weight", "class_cost", "alpha", "gamma", "fmt"});
   define(module, "match_task_aligned", api::match_task_aligned,
          {scores, "boxes", "points", "truths", "labels", "topk", "alpha", "beta", "min_size",
           "final_topk", "fmt"});

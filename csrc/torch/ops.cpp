@@ -40,6 +40,12 @@ Tensor box_iou_backward(const Tensor& gradient, const Tensor& boxes1, const Tens
   return in_runs ? torch::stable::sum(call.result(), over_runs) : call.result();
 }
 
+Tensor linear_assignment(const Tensor& cost, bool maximize, std::optional<double> max_cost) {
+  TensorCall call("cost", cost);
+  api::linear_assignment(call, call.first(), maximize, max_cost);
+  return call.result();
+}
+
 auto match_anchors(const Tensor& truths, const Tensor& anchors, double high_threshold,
                    double low_threshold, bool allow_low_quality_matches) {
   TensorCall call("truths", truths);
@@ -54,6 +60,16 @@ auto match_boxes(const Tensor& detections, const Tensor& truths, Text method, do
   api::match_boxes(call, call.first(), call.view("truths", truths), method, iou_threshold,
                    call.view("scores", scores));
   return call.results<2>();
+}
+
+Tensor match_queries(const Tensor& logits, const Tensor& boxes, const Tensor& truths,
+                     const Tensor& labels, double class_weight, double l1_weight,
+                     double giou_weight, Text class_cost, double alpha, double gamma, Text fmt) {
+  TensorCall call("logits", logits);
+  api::match_queries(call, call.first(), call.view("boxes", boxes), call.view("truths", truths),
+                     call.view("labels", labels), class_weight, l1_weight, giou_weight, class_cost,
+                     alpha, gamma, fmt);
+  return call.result();
 }
 
 auto match_task_aligned(const Tensor& scores, const Tensor& boxes, const Tensor& points,
@@ -129,11 +145,17 @@ void define_schemas(Library& library) {
       "box_iou_backward(Tensor gradient, Tensor boxes1, Tensor boxes2, str fmt, str metric, "
       "bool aligned, float eps, bool loss, bool by_second) -> Tensor");
   library.def(
+      "linear_assignment(Tensor cost, bool maximize=False, float? max_cost=None) -> Tensor");
+  library.def(
       "match_anchors(Tensor truths, Tensor anchors, float high_threshold, float low_threshold, "
       "bool allow_low_quality_matches=False) -> (Tensor, Tensor)");
   library.def(
       "match_boxes(Tensor detections, Tensor truths, str method='optimal', "
       "float iou_threshold=0., Tensor? scores=None) -> (Tensor, Tensor)");
+  library.def(
+      "match_queries(Tensor logits, Tensor boxes, Tensor truths, Tensor labels, "
+      "float class_weight=2., float l1_weight=5., float giou_weight=2., str class_cost='focal', "
+      "float alpha=0.25, float gamma=2., str fmt='cxcywh') -> Tensor");
   library.def(
       "match_task_aligned(Tensor scores, Tensor boxes, Tensor points, Tensor truths, "
       "Tensor labels, int topk=10, float alpha=0.5, float beta=6., float min_size=0., "
@@ -165,7 +187,9 @@ void register_kernels(Library& library) {
   library.impl("box_iou", boxed<box_iou>);
   library.impl("box_iou_loss", boxed<box_iou_loss>);
   library.impl("box_iou_backward", boxed<box_iou_backward>);
+  library.impl("linear_assignment", boxed<linear_assignment>);
   library.impl("match_anchors", boxed<match_anchors>);
+  library.impl("match_queries", boxed<match_queries>);
   library.impl("match_task_aligned", boxed<match_task_aligned>);
   library.impl("nms", boxed<nms>);
   library.impl("batched_nms", boxed<batched_nms>);

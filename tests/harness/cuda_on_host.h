@@ -83,6 +83,11 @@ T atomicMax(T* address, T value) {
   return harness::update(address, [=](T old) { return old > value ? old : value; });
 }
 
+template <class T>
+T atomicMin(T* address, T value) {
+  return harness::update(address, [=](T old) { return old < value ? old : value; });
+}
+
 inline unsigned atomicInc(unsigned* address, unsigned top) {
   return harness::update(address, [=](unsigned old) { return old >= top ? 0 : old + 1; });
 }

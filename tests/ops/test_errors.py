@@ -17,6 +17,11 @@ GOOD = {
         **{"fmt": "xyxy", "metric": "iou", "aligned": False, "eps": 0.0},
         **{"loss": False, "by_second": False},
     },
+    "linear_assignment": {"cost": zeros(2, 3)},
+    "match_queries": {
+        **{"logits": zeros(7, 2, 3, 5), "boxes": zeros(7, 2, 3, 4)},
+        **{"truths": zeros(2, 6, 4), "labels": zeros(2, 6).long()},
+    },
     "match_anchors": {
         "truths": zeros(2, 4),
         "anchors": zeros(3, 4),
@@ -68,6 +73,11 @@ def refused(name, accepted, got):
         (["box_iou"], "boxes2", "broadcast", [[3, 5, 4], [0, 5, 4], [2, 3, 5, 4]]),
         (["box_iou_loss"], "boxes2", "aligned", [[2, 2, 4], [0, 4], [4, 4]]),
         (["box_iou_backward"], "gradient", "[2, 3, 5]", [[], [3, 5], [2, 5, 3], [1, 2, 3, 5]]),
+        (["linear_assignment"], "cost", "[..., N, M]", [[], [0], [3], [1] * 11]),
+        (["match_queries"], "logits", "[..., B, Q, C]", [[], [3, 5], [1] * 11]),
+        (["match_queries"], "boxes", "[7, 2, 3, 4]", [[0], [2, 3, 4], [1, 2, 3, 4], [7, 2, 3, 5]]),
+        (["match_queries"], "truths", "[B, G, 4]", [[0], [6, 4], [1, 6, 4], [2, 6, 5]]),
+        (["match_queries"], "labels", "[2, 6]", [[], [6], [2, 5], [1, 6], [2, 6, 1]]),
         (["match_anchors"], "truths", "[N, 4]", [[], [4], [2, 5], [1, 2, 4]]),
         (["match_anchors"], "anchors", "[A, 4]", [[], [4], [3, 5], [1, 3, 4]]),
         (["match_task_aligned"], "scores", "[B, A, C]", [[], [2, 3], [2, 3, 5, 1]]),
@@ -108,7 +118,7 @@ def test_boxes_and_scores_with_different_classes(backend):
 def test_dtypes(torch_backend, op):
     never = {torch.bool: "Bool", torch.complex64: "ComplexFloat", torch.float8_e5m2: "Float8_e5m2"}
     also = {"scores": {torch.int64: "Long"}, "idxs": {torch.float32: "Float"}}
-    also["gradient"] = also["scores"]
+    also["gradient"] = also["cost"] = also["logits"] = also["scores"]
     also["labels"] = also["idxs"]
     for name, good in GOOD[op].items():
         if torch.is_tensor(good):
@@ -138,6 +148,15 @@ def test_dtypes(torch_backend, op):
         (["match_task_aligned"], "final_topk", "0 or more", [-1, -(2**63)]),
         (["match_task_aligned"], "fmt", "'cxcywh' or 'cxcywhr'", ["", "xywhr", "xyxyxyxy"]),
         (["merge_boxes"], "method", "'enclose' or 'mean'", ["", "union"]),
+        (["linear_assignment"], "max_cost", "a number or None", [math.nan]),
+        *(
+            (["match_queries"], f"{term}_weight", "finite", [math.inf, -math.inf, math.nan])
+            for term in ("class", "l1", "giou")
+        ),
+        (["match_queries"], "class_cost", "'focal' or 'softmax'", ["", "sigmoid"]),
+        (["match_queries"], "alpha", "[0, 1]", NOT_FRACTIONS),
+        (["match_queries"], "gamma", "finite and 0 or more", [-1, math.inf, math.nan]),
+        (["match_queries"], "fmt", "'xyxy', 'xywh' or 'cxcywh'", ["", "cxcywhr"]),
         (["soft_nms"], "sigma", "above 0", [0, -1, math.nan]),
         (["soft_nms"], "method", "'gaussian' or 'linear'", ["", "hard"]),
         ([*ALL_NMS, "merge_boxes"], "iou_threshold", "[0, 1]", NOT_FRACTIONS),
@@ -190,7 +209,8 @@ def test_python_types(torch_backend, op):
             getattr(torch_backend.ops, op)(**GOOD[op] | {name: [1]})
 
 
-@pytest.mark.parametrize("op", GOOD)
+# With None for its only tensor, a call has no device, and never reaches a kernel.
+@pytest.mark.parametrize("op", [op for op in GOOD if op != "linear_assignment"])
 def test_none_for_a_tensor(torch_backend, op):
     good = {
         name: torch_backend.move(x) if torch.is_tensor(x) else x for name, x in GOOD[op].items()
@@ -231,8 +251,8 @@ def test_a_result_too_large_to_address(backend):
 @pytest.mark.parametrize("op", GOOD)
 def test_cuda_and_cpu_tensors_do_not_mix(op):
     for name, good in GOOD[op].items():
-        if torch.is_tensor(good):
+        if torch.is_tensor(good) and op != "linear_assignment":  # which has one tensor
             with pytest.raises(
-                ValueError, match=r"must be on the device of (boxes|truths|scores).*cuda:0"
+                ValueError, match=r"must be on the device of (boxes|truths|scores|logits).*cuda:0"
             ):
                 getattr(torch.ops.boxops, op)(**GOOD[op] | {name: good.cuda()})
