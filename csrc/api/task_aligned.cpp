@@ -1,6 +1,8 @@
 // match_task_aligned.
 #include "core/task_aligned.h"
 
+#include <algorithm>
+
 #include "api/names.h"
 #include "api/results.h"
 
