@@ -41,7 +41,7 @@ class Matcher {
     if (std::ssize(truths) > cpu::tuning::kFewTruths) {
       boxes_.resize(truths.size());
       std::ranges::transform(truths, boxes_.begin(), [](const Truth& t) { return t.shape.box; });
-      const int64_t searches = std::min(std::ssize(detections), rules_.caps.back());
+      const int64_t searches = std::min<int64_t>(std::ssize(detections), rules_.caps.back());
       nearby.emplace(boxes_.data(), std::ssize(truths), false, searches, 1);
     }
     for (int32_t rank = 0; rank < std::ssize(detections); ++rank) {
