@@ -235,7 +235,7 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
         monkeypatch.delitem(sys.modules, f"boxops_numpy.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     assert main(["draw", "found.json", "-o", "a.png"]) == 2
-    assert "needs matplotlib: run `pip install 'boxops[eval]'`" in capsys.readouterr().err
+    assert 'needs matplotlib: run `pip install "boxops[eval]"`' in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,8 @@ def _run(argv: Sequence[str] | None) -> int:
         command = importlib.import_module(f"boxops_numpy.cli.{arguments.command}")
         data, text = command.run(arguments)
     except ModuleNotFoundError as error:
-        message = f"needs {str(error.name).partition('.')[0]}: run `pip install 'boxops[eval]'`"
+        missing = str(error.name).partition(".")[0]
+        message = f'needs {missing}: run `pip install "boxops[eval]"`'
     except MemoryError:
         message = "out of memory"
     except (OSError, ValueError) as error:

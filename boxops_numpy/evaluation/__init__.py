@@ -8,7 +8,7 @@ try:
     from boxops_numpy.files import Source
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"evaluation needs {error.name}: run `pip install 'boxops[eval]'`", name=error.name
+        f'evaluation needs {error.name}: run `pip install "boxops[eval]"`', name=error.name
     ) from error
 
 __all__ = ["Evaluator", "Report", "Source", "draw_matches", "draw_nms", "evaluate"]

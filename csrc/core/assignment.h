@@ -9,8 +9,6 @@
 //    search takes a free one before a taken one, and then the first.
 #pragma once
 
-#include <cfloat>
-
 #include "core/augmenting_path.h"
 #include "core/problems.h"
 
@@ -31,7 +29,7 @@ struct AssignmentProblem {
 // less than another, so they are forbidden with no test of their own.
 template <class V>
 BOXOPS_INLINE V usable_cost(V cost) {
-  return greater(constant<V>(sizeof(Lane<V>) == 4 ? -FLT_MAX : -DBL_MAX), cost);
+  return greater(constant<V>(sizeof(Lane<V>) == 4 ? -__FLT_MAX__ : -__DBL_MAX__), cost);
 }
 
 // Sums of finite costs of this size could overflow. If a matrix has one, all its costs are

@@ -3,7 +3,7 @@
 // may hold others: the exact test follows.
 #pragma once
 
-#include <cfloat>
+#include <limits>
 
 #include "core/box.h"
 #include "cpu/simd.h"
@@ -89,7 +89,7 @@ class SimilarBoxes {
   }
 
  private:
-  static constexpr double kEpsilon = sizeof(T) == 4 ? FLT_EPSILON : DBL_EPSILON;
+  static constexpr double kEpsilon = std::numeric_limits<T>::epsilon();
 
   static BOXOPS_INLINE Numbers<V, 4> described(const Box<V>& box) {
     return {{box.x1 * T(0.5) + box.x2 * T(0.5), box.y1 * T(0.5) + box.y2 * T(0.5), area(box),
