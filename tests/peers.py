@@ -9,12 +9,21 @@ from importlib.util import find_spec
 import pytest
 
 # .ci/run installs these. Elsewhere their tests skip without them.
-OPTIONAL = ("ensemble_boxes", "openvino", "sahi", "supervision", "torchmetrics", "ultralytics")
+OPTIONAL = (
+    "ensemble_boxes",
+    "openvino",
+    "sahi",
+    "supervision",
+    "torchmetrics",
+    "transformers",
+    "ultralytics",
+)
 
 
 def keep_offline():
     """Sets what the peers read as they load."""
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["YOLO_OFFLINE"] = "1"
+    os.environ["HF_HUB_OFFLINE"] = "1"
     os.environ["YOLO_AUTOINSTALL"] = "false"
     os.environ.setdefault("YOLO_CONFIG_DIR", tempfile.gettempdir())  # not the user's own settings
     sys.modules["openvino.tools.ovc"] = None  # the model converter reports each import

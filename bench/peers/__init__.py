@@ -17,9 +17,13 @@ MODULES = {
     "sahi": "sahi",
     "supervision": "supervision",
     "ensemble-boxes": "ensemble_boxes",
+    "scipy": "scipy",
+    "lapx": "lap",
+    "torch-linear-assignment": "torch_linear_assignment",
+    "transformers": "transformers",
     "ultralytics": "ultralytics",
 }
-ON_CUDA = ("torchvision", "compiled", "ultralytics")
+ON_CUDA = ("torchvision", "compiled", "ultralytics", "scipy", "torch-linear-assignment")
 
 
 def is_installed(library: str) -> bool:
@@ -38,6 +42,7 @@ def configure(threads: int) -> None:
         os.environ[f"{pool}_NUM_THREADS"] = str(threads)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a pool would start up during the timings
     os.environ["YOLO_OFFLINE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["HF_HUB_OFFLINE"] = "1"
     os.environ["YOLO_VERBOSE"] = "false"
     # OpenVINO does without its model converter, which reports each import to its makers.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from bench.case import Case, Settings
 from bench.suites import (
     arrays,
+    assignment,
     busy,
     crowds,
+    detr,
     exported,
     hard,
     iou,
@@ -32,6 +34,9 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "anchors": training.anchor_cases,
     "aligned": yolo.assigner_cases,
     "yolo_loss": yolo.loss_cases,
+    "assignment": assignment.cases,
+    "queries": detr.matcher_cases,
+    "detr_loss": detr.loss_cases,
     "crowds": crowds.cases,
     "merging": merging.cases,
     "rotated": rotated.cases,
@@ -41,6 +46,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     "busy": busy.cases,
     "sweep": sweep.cases,
 }
-_ON_BOTH = ("metrics", "losses", "anchors", "aligned", "crowds", "merging", "rotated")
+_IN_TRAINING = ("metrics", "losses", "anchors", "aligned", "assignment", "queries")
+_ON_BOTH = (*_IN_TRAINING, "crowds", "merging", "rotated")
 DEFAULT_ON_CPU = ("nms", "hard", "scaling", "iou", "multiclass", *_ON_BOTH)
 DEFAULT_ON_GPU = ("sizes", "nms", "scaling", "multiclass", "iou", *_ON_BOTH)

@@ -1,6 +1,6 @@
 """`match_task_aligned`, alone and within YOLO's loss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any
@@ -63,16 +63,22 @@ def _is_the_same_step(result: Any, _: Any, plain: Any) -> bool:
     return _step_difference(result, plain()) < 1e-3
 
 
+def loss_case(name: str, steps: Callable[[], list[Arguments]], library: str) -> Case:
+    """`steps` makes a library's loss step twice: with our matcher, and with its own."""
+    return Case(
+        name,
+        Operation(lambda ours, _: ours(), _is_the_same_step, _step_difference),
+        steps,
+        [Peer(library, library, lambda _, plain: Prepared(plain))],
+        [Target(library, 1)],
+        memory_target=Target(library, 1),
+    )
+
+
 def loss_cases(settings: Settings) -> Iterator[Case]:
     """ultralytics' loss and its gradients with our assigner, against the same with its own."""
     if settings.device.type != "cpu" or not peers.is_installed("ultralytics"):
         return
     for most in map(settings.size, MOST_TRUTHS):
-        yield Case(
-            f"YOLO's loss and backward, {settings.images(8)} images, up to {most} truths",
-            Operation(lambda ours, _: ours(), _is_the_same_step, _step_difference),
-            partial(_both_steps, most, settings),
-            [Peer("ultralytics", "ultralytics", lambda _, plain: Prepared(plain))],
-            [Target("ultralytics", 1)],
-            memory_target=Target("ultralytics", 1),
-        )
+        name = f"YOLO's loss and backward, {settings.images(8)} images, up to {most} truths"
+        yield loss_case(name, partial(_both_steps, most, settings), "ultralytics")
