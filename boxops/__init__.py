@@ -29,7 +29,7 @@ from boxops.overlap import (
     generalized_box_iou,
     generalized_box_iou_loss,
 )
-from boxops.patch import patch_torchvision
+from boxops.patch import patch_torchvision, patch_ultralytics
 from boxops.suppression import batched_nms, nms, soft_nms
 from boxops.task_aligned import match_task_aligned
 
@@ -63,6 +63,7 @@ __all__ = [
     "nms",
     "onnx",
     "patch_torchvision",
+    "patch_ultralytics",
     "remove_small_boxes",
     "set_simd_target",
     "soft_nms",

@@ -15,6 +15,7 @@ from tests import generators as make
 from tests import heads, peers
 from tests.backends import assert_near, assert_same
 from tests.building import ROOT
+from tests.profiling import expect_ops
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:`torch\.jit\.")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -163,5 +164,6 @@ def test_ultralytics_loss_and_gradients_stay_the_same(shared_data, name):
     batch = real_batch(shared_data, name, 4, 60)
     expected = yolo.loss_step(batch)()
     assert all(part.abs().sum() > 0.1 for part in expected)
-    got = yolo.loss_step(batch, yolo.assign_with_boxops)()
+    with boxops.patch_ultralytics(), expect_ops("match_task_aligned"):
+        got = yolo.loss_step(batch)()
     torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-7)

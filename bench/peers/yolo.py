@@ -49,19 +49,7 @@ def _assigner(
 ASSIGNER = Peer("ultralytics", "ultralytics", _assigner)
 
 
-def assign_with_boxops(
-    scores: Tensor, boxes: Tensor, points: Tensor, labels: Tensor, truths: Tensor, real: Tensor
-) -> tuple[Tensor, ...]:
-    """Takes and returns what ultralytics' assigner does."""
-    labels = labels.long().where(real.bool(), -1)[..., 0]
-    matches, weights = boxops.match_task_aligned(scores, boxes, points, truths, labels, min_size=16)
-    own = matches.clamp(min=0)
-    classes = labels.gather(1, own).clamp(min=0)
-    targets = weights.new_zeros(scores.shape).scatter_(2, classes[..., None], weights[..., None])
-    return classes, truths.take_along_dim(own[..., None], 1), targets, matches >= 0, own
-
-
-def loss_step(batch: batches.Batch, assigner: Any = None) -> Callable[[], tuple[Tensor, ...]]:
+def loss_step(batch: batches.Batch) -> Callable[[], tuple[Tensor, ...]]:
     """YOLOv8's loss on a head that predicts this batch: its three terms, and their gradients."""
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel
@@ -69,7 +57,6 @@ def loss_step(batch: batches.Batch, assigner: Any = None) -> Callable[[], tuple[
     model: Any = DetectionModel("yolov8n.yaml", nc=batch.scores.shape[-1], verbose=False)
     model.args = get_cfg()
     criterion = model.init_criterion()
-    criterion.assigner = assigner or criterion.assigner
 
     side = batches.side_of(len(batch.points))
     sides = torch.cat((batch.points - batch.boxes[..., :2], batch.boxes[..., 2:] - batch.points), 2)

@@ -1,6 +1,7 @@
 """`match_task_aligned`, alone and within YOLO's loss."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -56,7 +57,7 @@ def _step_difference(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...]) -> fl
 
 def _both_steps(most: int, settings: Settings) -> list[Arguments]:
     batch = batches.batch(most, settings)
-    return [(yolo.loss_step(batch, yolo.assign_with_boxops), yolo.loss_step(batch))]
+    return [(yolo.loss_step(batch), yolo.loss_step(batch))]
 
 
 def _is_the_same_step(result: Any, _: Any, plain: Any) -> bool:
@@ -76,9 +77,10 @@ def loss_case(name: str, steps: Callable[[], list[Arguments]], library: str) -> 
 
 
 def loss_cases(settings: Settings) -> Iterator[Case]:
-    """ultralytics' loss and its gradients with our assigner, against the same with its own."""
+    """ultralytics' loss and its gradients under our patch, against the same without."""
     if settings.device.type != "cpu" or not peers.is_installed("ultralytics"):
         return
     for most in map(settings.size, MOST_TRUTHS):
         name = f"YOLO's loss and backward, {settings.images(8)} images, up to {most} truths"
-        yield loss_case(name, partial(_both_steps, most, settings), "ultralytics")
+        case = loss_case(name, partial(_both_steps, most, settings), "ultralytics")
+        yield replace(case, context=boxops.patch_ultralytics)

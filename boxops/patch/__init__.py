@@ -2,7 +2,7 @@
 
 from boxops.patch._routing import Patch
 
-__all__ = ["Patch", "patch_torchvision"]
+__all__ = ["Patch", "patch_torchvision", "patch_ultralytics"]
 
 
 def patch_torchvision() -> Patch:
@@ -15,3 +15,14 @@ def patch_torchvision() -> Patch:
     from boxops.patch._torchvision import make_routes
 
     return Patch("torchvision", make_routes)
+
+
+def patch_ultralytics() -> Patch:
+    """Makes ultralytics' NMS, task-aligned assigners and `batch_probiou` run boxops.
+
+    Each replacement is first compared with the original on a small scene. One warning names any
+    that differ, and those are left alone. Otherwise it works like `patch_torchvision`.
+    """
+    from boxops.patch._ultralytics import make_routes
+
+    return Patch("ultralytics", make_routes)

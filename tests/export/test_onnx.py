@@ -312,6 +312,14 @@ def test_uneven_groups_need_no_padded_table():
             lambda b, s: boxops.multiclass_nms(b.repeat(1, 1, 2), b[None], 0, 0, fmt="xyxyxyxy"),
             "fmt must .* 'xyxyxyxy'",
         ),
+        (
+            lambda b, s: boxops.multiclass_nms(b[None], b[None], 0, 0, metric="ios"),
+            "metric must be 'iou' to export multiclass_nms to ONNX, got 'ios'",
+        ),
+        (
+            lambda b, s: boxops.multiclass_nms(b.T[None], b.T[None], 0, 0, fmt="cxcywhr"),
+            "fmt must be .* to export to ONNX, got 'cxcywhr'",
+        ),
         (lambda b, s: boxops.soft_nms(b, s), "No ONNX function found for .*boxops.soft_nms"),
     ],
 )
