@@ -31,6 +31,11 @@ def parameters_of(op: Any) -> list[tuple[str, Any]]:
     return [(str(argument.type), argument.default_value) for argument in op._schema.arguments]
 
 
+def defaults_of(op: Any) -> dict[str, Any]:
+    """By parameter, in their order."""
+    return {argument.name: argument.default_value for argument in op._schema.arguments}
+
+
 def allow_any_strides(op: Any) -> None:
     """Sets a tag, which the stable C++ interface of torch 2.10 cannot do."""
     op.tags.append(torch.Tag.flexible_layout)

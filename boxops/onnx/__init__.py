@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from boxops._torch_private import defaults_of
+
 __all__ = ["translation_table"]
 
 
@@ -27,13 +29,13 @@ def translation_table() -> dict[Any, Callable[..., Any]]:
 
 def _checked(op: Any, translation: Callable[..., Any]) -> Callable[..., Any]:
     """Gives `translation` the arguments that it names. The others must be at their defaults."""
-    defaults = {argument.name: argument.default_value for argument in op._schema.arguments}
+    defaults = defaults_of(op)
     translated = inspect.signature(translation).parameters
 
     def translate(*positional: Any, **named: Any) -> Any:
         arguments = defaults | dict(zip(defaults, positional, strict=False)) | named
         # Capturing the model never ran the op's own checks.
-        op(*(_without_boxes(name, value) for name, value in arguments.items()))
+        op(*(_stand_in(name, value) for name, value in arguments.items()))
         for name, value in arguments.items():
             if name not in translated and value != defaults[name]:
                 raise ValueError(
@@ -45,15 +47,15 @@ def _checked(op: Any, translation: Callable[..., Any]) -> Callable[..., Any]:
     return translate
 
 
-def _without_boxes(name: str, value: Any) -> Any:
-    """An empty tensor in place of a value of the graph."""
+def _stand_in(name: str, value: Any) -> Any:
+    """A tensor for one box, in place of a value of the graph."""
     import onnx_ir as ir
     from onnx_ir.tensor_adapters import to_torch_dtype
 
     if not isinstance(value, ir.Value) or value.shape is None or value.dtype is None:
         return value
-    shape = [0] * len(value.shape)
+    shape = [1] * len(value.shape)
     if name.startswith("boxes"):
         width = value.shape[-1]
         shape[-1] = width if isinstance(width, int) else 4
-    return torch.empty(shape, dtype=to_torch_dtype(value.dtype), device="cpu")
+    return torch.zeros(shape, dtype=to_torch_dtype(value.dtype), device="cpu")
