@@ -152,11 +152,12 @@ def _matches_difference(ours: Any, theirs: Tensor) -> float:
 
 
 def box_iou_with(**options: Any) -> Operation:
-    return Operation(
-        partial(boxops.box_iou, **options),
-        lambda result, *boxes: _is_close(result, reference.box_iou(*boxes, **options)),
-        _iou_difference,
-    )
+    def is_right(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> bool:
+        rows = max(1, PAIRS_AT_ONCE // len(boxes2))
+        expected = (reference.box_iou(some, boxes2, **options) for some in boxes1.split(rows))
+        return len(result) == len(boxes1) and all(map(_is_close, result.split(rows), expected))
+
+    return Operation(partial(boxops.box_iou, **options), is_right, _iou_difference)
 
 
 def nms_with(**options: Any) -> Operation:
@@ -168,9 +169,17 @@ def nms_with(**options: Any) -> Operation:
 
 
 def loss_step(name: str, metric: str) -> Operation:
-    oracle = partial(with_gradient, partial(reference.box_iou_loss, metric=metric))
+    return _step(getattr(boxops, name), partial(reference.box_iou_loss, metric=metric))
+
+
+def aligned_step(**options: Any) -> Operation:
+    return _step(*(partial(one.box_iou, aligned=True, **options) for one in (boxops, reference)))
+
+
+def _step(function: Callable[..., Tensor], textbook: Callable[..., Tensor]) -> Operation:
+    oracle = partial(with_gradient, textbook)
     return Operation(
-        getattr(boxops, name),
+        function,
         lambda result, *boxes: all(map(_is_close, result, oracle(*boxes))),
         lambda ours, theirs: max(map(_iou_difference, ours, theirs)),
         lambda loss: partial(with_gradient, loss),
