@@ -122,6 +122,17 @@ def test_gradcheck_of_rotated_boxes(device, metric, fmt):
         assert torch.autograd.gradcheck(function, sides, atol=1e-8, rtol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xyxyxyxy"])
+def test_the_fake_backward_of_rotated_boxes_is_like_the_real_one(device, fmt):
+    sides = rotated_leaves(device, (2, 5), (7,), fmt=fmt, dtype=torch.float32)
+    tensors = torch.ones(2, 5, 7, device=device), *(side.detach() for side in sides)
+    arguments = (*tensors, fmt, "probiou", False, 0.0, False, True)
+    torch.library.opcheck(
+        torch.ops.boxops.box_iou_backward, arguments, test_utils="test_faketensor"
+    )
+
+
 @pytest.mark.parametrize("dtype", make.FLOATS, ids=str)
 def test_rotated_boxes_get_their_own_dtype(device, dtype):
     sides = rotated_leaves(device, (5,), (7,), dtype=dtype)

@@ -52,7 +52,7 @@ def _clockwise_radians(boxes: Tensor) -> Tensor:
 def _ultralytics_matrix(boxes1: Tensor, boxes2: Tensor) -> Prepared:
     from ultralytics.utils.metrics import batch_probiou
 
-    return Prepared(partial(batch_probiou, *map(_clockwise_radians, (boxes1, boxes2))))
+    return Prepared(partial(batch_probiou, _clockwise_radians(boxes1), _clockwise_radians(boxes2)))
 
 
 def _ultralytics_nms(boxes: Tensor, scores: Tensor, threshold: float) -> Prepared:
