@@ -12,18 +12,20 @@ def match_boxes(
     method: str = "optimal",
     iou_threshold: float = 0.0,
     scores: Tensor | None = None,
+    fmt: str = "xyxy",
 ) -> tuple[Tensor, Tensor]:
     """Pairs of a detection and a truth that overlap. The work is done on the CPU.
 
     Args:
-        detections: xyxy `[N, 4]`.
-        truths: xyxy `[M, 4]`.
+        detections: `[N, 4]`, or as wide as `fmt` needs.
+        truths: `[M, 4]`, likewise.
         method: `"best_truth"`: each detection takes its best truth, which may repeat.
             `"best_detection"`: each truth takes its best detection, which may repeat.
             `"greedy"`: by falling score, each detection takes the best truth still free.
             `"optimal"`: one to one, with the largest total IoU.
         iou_threshold: a pair needs at least this IoU, and more than 0.
         scores: `[N]`, for `"greedy"`. In `"optimal"` they rank identical detections.
+        fmt: any format of `box_iou`. Rotated boxes match by the IoU of their polygons.
 
     Returns:
         int64 `[K, 2]` of (detection, truth), sorted; and each pair's IoU, `[K]`.
@@ -32,4 +34,4 @@ def match_boxes(
     check_tensor("truths", truths)
     if scores is not None:
         check_tensor("scores", scores)
-    return torch.ops.boxops.match_boxes(detections, truths, method, iou_threshold, scores)
+    return torch.ops.boxops.match_boxes(detections, truths, method, iou_threshold, scores, fmt)

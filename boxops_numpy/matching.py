@@ -27,10 +27,11 @@ def match_boxes(
     method: str = "optimal",
     iou_threshold: float = 0.0,
     scores: ArrayLike | None = None,
+    fmt: str = "xyxy",
 ) -> tuple[Indices, Floats]:
     """The pairs `[K, 2]` of a detection and a truth that overlap, and their IoUs `[K]`.
 
     `method` is `"best_truth"`, `"best_detection"`, `"greedy"` or `"optimal"`. See
     `boxops.match_boxes`.
     """
-    return _core.match_boxes(detections, truths, method, iou_threshold, scores)
+    return _core.match_boxes(detections, truths, method, iou_threshold, scores, fmt)

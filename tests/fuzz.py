@@ -134,6 +134,17 @@ def draw_linear_assignment(rng, most):
     return cost, bool(rng.random() < 0.3), pick(rng, (None, None, None, 0.5, rng.normal()))
 
 
+def draw_match_boxes(rng, most):
+    count, truths = rng.permutation((draw_size(rng, most // 2), draw_size(rng, most // 16)))
+    method = pick(rng, ("best_truth", "best_detection", "greedy", "optimal", "optimal"))
+    fmt, threshold, draw = pick(rng, make.FORMATS), draw_threshold(rng), draw_boxes
+    if method == "optimal" and rng.random() < 0.3:
+        # The oracle's overlaps round differently, which no tie may depend on.
+        fmt, threshold, draw = pick(rng, make.ROTATED), rng.random() / 2, draw_tame_boxes
+    boxes = draw(rng, (count + truths,), fmt)
+    return boxes[:count], boxes[count:], method, threshold, draw_scores(rng, count), fmt
+
+
 def draw_match_queries(rng, most):
     layers = [1 + draw_size(rng, 1) for _ in range(draw_size(rng, 2))]
     sizes = (draw_size(rng, top) for top in (4, most // 8, 100, most // 16))
@@ -224,6 +235,7 @@ DRAWS = {
     "box_iou_backward": draw_box_iou_backward,
     "linear_assignment": draw_linear_assignment,
     "match_anchors": draw_match_anchors,
+    "match_boxes": draw_match_boxes,
     "match_queries": draw_match_queries,
     "match_task_aligned": draw_match_task_aligned,
     "merge_boxes": draw_merge_boxes,

@@ -16,7 +16,7 @@ from bench.peers import detr
 from bench.suites.detr import SHAPES, head, name_of
 
 # Single matrices: the sizes, with how many of each are timed.
-SQUARES = {30: 200, 100: 32, 1_000: 1}
+SQUARES = {30: 200, 100: 32, 1_000: 4}
 LAPX_SOLVERS = ("lapjvh", "lapjvr", "lapjvs", "lapjvx")
 
 

@@ -21,7 +21,17 @@ LAYOUTS = {
     ", whole pixels": [(100, 10), (3_000, 3_000)],  # which tie
     ", one pile": [(1_000, 1_000)],
 }
+# For "optimal" alone: ten times the boxes may take twenty times as long.
+GIANTS = {", a giant detection": [0], ", a giant truth": [-1], ", a giant of each": [0, -1]}
+GROWING_LAYOUTS = ("", *GIANTS, ", many piles")
+GROWING_SIZE = 100_000
 LARGEST_MATRIX = 10**7  # for the peers, and for a full check
+
+
+def _pile(count: int, seed: int) -> Tensor:
+    """Boxes that all overlap."""
+    boxes = 100 * torch.rand(count, 4, generator=torch.Generator().manual_seed(seed))
+    return boxes + torch.tensor([0, 0, 100, 100])
 
 
 def _inputs(
@@ -29,9 +39,14 @@ def _inputs(
 ) -> list[Arguments]:
     def one(seed: int) -> Arguments:
         boxes, scores, _ = scene(count + truths, seed)
-        if "pile" in layout:
-            boxes = torch.rand(boxes.shape, generator=torch.Generator().manual_seed(seed)) * 100
-            boxes[:, 2:] += 100
+        if layout == ", many piles":  # of 100 boxes a side
+            places = torch.arange(len(boxes)) % max(1, count // 100)
+            boxes = _pile(len(boxes), seed)
+            boxes += 200 * torch.stack((places % 32, places // 32), 1).repeat(1, 2)
+        elif layout == ", one pile":
+            boxes = _pile(len(boxes), seed)
+        whole_scene = torch.cat((boxes[:, :2].amin(0), boxes[:, 2:].amax(0)))
+        boxes[GIANTS.get(layout, [])] = whole_scene
         boxes = boxes.round() if "whole" in layout else boxes
         return boxes[:count], boxes[count:], method, 0.0, scores[:count]
 
@@ -109,11 +124,14 @@ PEERS = [
 ]
 
 
+def _tenth(count: int, layout: str, settings: Settings, *_: Any) -> Prepared:
+    arguments = _inputs(count // 10, count // 10, layout, "optimal", settings)[0]
+    return Prepared(partial(boxops.match_boxes, *arguments))
+
+
 def cases(settings: Settings) -> Iterator[Case]:
     for layout, sizes in LAYOUTS.items():
         for size, method in product(sizes, METHODS):
-            if method == "optimal" and min(size) > 10_000:
-                continue  # the scene is one connected group, on which SciPy's time is quadratic
             count, truths = map(settings.size, size)
             has_peers = count * truths <= LARGEST_MATRIX
             yield Case(
@@ -121,5 +139,15 @@ def cases(settings: Settings) -> Iterator[Case]:
                 MATCH_BOXES,
                 partial(_inputs, count, truths, layout, method, settings),
                 PEERS if has_peers else [],
-                [Target(FASTEST, 2)] if has_peers else [],
+                [Target(FASTEST, 2)] if has_peers and count >= 300 else [],
             )
+    count = settings.size(GROWING_SIZE)
+    for layout in GROWING_LAYOUTS:
+        tenth = Peer("a tenth of the boxes", None, partial(_tenth, count, layout, settings))
+        yield Case(
+            f"match_boxes optimal {count:,} x {count:,}{layout}",
+            MATCH_BOXES,
+            partial(_inputs, count, count, layout, "optimal", settings),
+            [tenth],
+            [Target(tenth.name, 1 / 20)],
+        )

@@ -41,8 +41,8 @@ void match_anchors(Call& call, View truths, View anchors, double high_threshold,
 }
 
 void match_boxes(Call& call, View detections, View truths, Text method, double iou_threshold,
-                 OptionalView scores) {
-  const FormatRow& format = parse_format("xyxy", Formats::upright);
+                 OptionalView scores, Text fmt) {
+  const FormatRow& format = parse_format(fmt, Formats::any);
   MatchProblem problem{};
   problem.detections = box_view(detections, format, "N");
   problem.truths = box_view(truths, format, "N");
@@ -62,7 +62,8 @@ void match_boxes(Call& call, View detections, View truths, Text method, double i
     refuse("scores", "be given for the method 'greedy'", "None");
   }
   const Precision precision{*detections.dtype, *truths.dtype};
-  problem.wide = precision.wide;
+  problem.rotated = format.rotated;
+  problem.wide = precision.wide || format.rotated;
 
   const int64_t most = problem.method == MatchMethod::best_truth ? count
                        : problem.method == MatchMethod::best_detection

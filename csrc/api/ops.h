@@ -47,7 +47,7 @@ BOXOPS_EXPORT void fuse_boxes(Call& call, Views boxes, Views scores, Views label
 BOXOPS_EXPORT void match_anchors(Call& call, View truths, View anchors, double high_threshold,
                                  double low_threshold, bool allow_low_quality_matches);
 BOXOPS_EXPORT void match_boxes(Call& call, View detections, View truths, Text method,
-                               double iou_threshold, OptionalView scores);
+                               double iou_threshold, OptionalView scores, Text fmt);
 
 // suppression.cpp
 BOXOPS_EXPORT void nms(Call& call, View boxes, View scores, double iou_threshold, Limit max_output,

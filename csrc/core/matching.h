@@ -10,7 +10,8 @@ enum class MatchMethod : uint8_t { best_truth, best_detection, greedy, optimal }
 // Both counts are from 1 to kMaxCandidates.
 struct MatchProblem {
   MatchMethod method;
-  bool wide;  // computes in double, else in float
+  bool rotated;  // and then `wide`
+  bool wide;     // computes in double, else in float
   BoxView detections, truths;
   int64_t detection_count, truth_count;
   Column scores;         // of any number type; null data: all are equal

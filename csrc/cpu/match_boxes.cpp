@@ -1,27 +1,31 @@
 // match_boxes. One side goes into a tree of bounds, and each box of the other chooses from it.
-#include "core/matching.h"
 #include "core/order.h"
-#include "cpu/bounds_tree.h"
+#include "cpu/matrix_solver.h"
 #include "cpu/optimal_pairs.h"
+#include "cpu/overlap_finder.h"
 #include "cpu/sort.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
 namespace {
 
-template <class T>
+// The optimal pairs of a pile of boxes are found sooner in its matrix. That takes both sides to
+// have `kPileBoxes`, and one in `kPileShare` of the pairs of some sample choosers to overlap.
+constexpr int64_t kPileBoxes = 32, kPileShare = 8, kPileSamples = 16, kLargestMatrix = 1 << 26;
+
+template <class Finder>
 class Matcher {
+  using T = typename Finder::Number;
+  using Shape = typename Finder::Shape;
+
  public:
-  // Under `best_detection` the truths are the ones that choose.
   Matcher(const MatchProblem& problem, int threads)
       : problem_(problem),
-        mirrored_(problem.method == MatchMethod::best_detection),
-        count_(mirrored_ ? problem.truth_count : problem.detection_count),
-        offered_count_(mirrored_ ? problem.detection_count : problem.truth_count),
+        sides_(problem),
+        count_(sides_.chooser_count),
         least_(T(problem.iou_threshold)),
-        choosers_(mirrored_ ? problem.truths : problem.detections, count_),
-        offered_(mirrored_ ? problem.detections : problem.truths, offered_count_),
-        tree_(offered_, offered_count_, !problem.ious.wide, count_, threads),
-        choices_(count_) {}
+        finder_(sides_, threads),
+        partners_(count_),
+        ious_(count_) {}
 
   void run(int threads) {
     if (problem_.method == MatchMethod::greedy) {
@@ -37,16 +41,19 @@ class Matcher {
   }
 
  private:
+  static constexpr int kCoordinates = sizeof(Shape) / sizeof(T);
+
   // Makes box `i` choose its best partner; of equal ones, the first. Returns its slot, or -1.
   int64_t choose(int64_t i) {
+    const auto& tree = finder_.tree;
     int64_t best = -1;
     T top = least_;
-    tree_.each(choosers_[i], top, [&](int64_t slot, T iou) {
-      if (best < 0 || iou > top || (iou == top && tree_.box_in(slot) < tree_.box_in(best))) {
+    finder_.each(i, top, [&](int64_t slot, T iou) {
+      if (best < 0 || iou > top || (iou == top && tree.box_in(slot) < tree.box_in(best))) {
         best = slot, top = iou;
       }
     });
-    choices_[i] = best < 0 ? Choice{0, -1} : Choice{top, tree_.box_in(best)};
+    partners_[i] = best < 0 ? kUnpaired : tree.box_in(best), ious_[i] = top;
     return best;
   }
 
@@ -57,103 +64,150 @@ class Matcher {
         scores.values, [=](const auto* values) { return double(values[i * scores.stride]); }));
   }
 
+  T coordinate(int64_t box, int which) const {
+    return load_at<T>(&finder_.choosers[box], which * sizeof(T));
+  }
+
   void choose_by_score() {
     Scratch<Item<uint64_t>> order(count_);
     for (int64_t i = 0; i < count_; ++i) {
       order[i] = {key_of_score(i), uint32_t(i)};
-      choices_[i] = {0, -1};
+      partners_[i] = kUnpaired;
     }
     sort(order.data(), count_);
-    for (int64_t rank = 0, left = offered_count_; rank < count_ && left > 0; ++rank) {
+    for (int64_t rank = 0, left = sides_.offered_count; rank < count_ && left > 0; ++rank) {
       const int64_t slot = choose(order[rank].index);
-      if (slot >= 0) tree_.remove(slot), --left;
+      if (slot >= 0) finder_.tree.remove(slot), --left;
     }
   }
 
   // Sorts by falling best IoU, then by each coordinate, then by falling score. So identical boxes
   // end up side by side.
   void sort_for_solver(Item<uint64_t>* items, int64_t count, int level = 0) const {
-    constexpr int kLastLevel = 5;
     for (int64_t i = 0; i < count; ++i) {
       const uint32_t box = items[i].index;
-      items[i].key = level == kLastLevel ? key_of_score(box)
-                     : level == 0
-                         ? score_key(choices_[box].iou)
-                         : score_key(double(load_at<T>(&choosers_[box], (level - 1) * sizeof(T))));
+      items[i].key = level > kCoordinates
+                         ? key_of_score(box)
+                         : score_key(double(level == 0 ? ious_[box] : coordinate(box, level - 1)));
     }
     sort(items, count);
-    for (int64_t begin = 0, end; level < kLastLevel && begin < count; begin = end) {
+    for (int64_t begin = 0, end; level <= kCoordinates && begin < count; begin = end) {
       for (end = begin + 1; end < count && items[end].key == items[begin].key;) ++end;
       if (end - begin > 1) sort_for_solver(items + begin, end - begin, level + 1);
     }
   }
 
+  bool are_identical(int64_t a, int64_t b) const {
+    for (int c = 0; c < kCoordinates; ++c) {
+      if (coordinate(a, c) != coordinate(b, c)) return false;
+    }
+    return true;
+  }
+
   // Starts from each box's best partner, and replaces those choices.
   void choose_optimally() {
-    Scratch<Item<uint64_t>> order(count_);
+    Scratch<Item<uint64_t>> order(count_);  // the boxes that overlap anything
     int64_t count = 0;
     for (int64_t i = 0; i < count_; ++i) {
       order[count].index = uint32_t(i);
-      count += choices_[i].box >= 0;
+      count += partners_[i] != kUnpaired;
     }
     // Good pairs first: a box that overlaps many others a little then finds them taken, once.
     sort_for_solver(order, count);
-    OptimalPairs<T> solver(tree_, choosers_, choices_, offered_count_, least_);
-    for (int64_t i = 0; i < count; ++i) solver.add(order[i].index);
-
+    if (is_pile(order, count)) {
+      solve_in_matrix(order, count);
+    } else {
+      OptimalPairs<Finder> solver(finder_, sides_.offered_count, least_, partners_, ious_);
+      for (int64_t i = 0; i < count; ++i) solver.add(order[i].index);
+    }
     for (int64_t begin = 0, end; begin < count; begin = end) {
-      const Box<T> box = choosers_[order[begin].index];
-      const auto is_same = [&](const Box<T>& other) {
-        return box.x1 == other.x1 && box.y1 == other.y1 && box.x2 == other.x2 && box.y2 == other.y2;
-      };
-      for (end = begin + 1; end < count && is_same(choosers_[order[end].index]);) ++end;
+      for (end = begin + 1; end < count && are_identical(order[begin].index, order[end].index);) {
+        ++end;
+      }
       if (end - begin > 1) deal_best_first(order + begin, end - begin);
+    }
+  }
+
+  bool is_pile(const Item<uint64_t>* boxes, int64_t count) const {
+    const int64_t offered = sides_.offered_count;
+    if (lesser(count, offered) < kPileBoxes || count * offered > kLargestMatrix) return false;
+    int64_t overlaps = 0;
+    for (int64_t sample = 0; sample < kPileSamples; ++sample) {
+      const uint32_t box = boxes[sample * count / kPileSamples].index;
+      finder_.each(box, least_, [&](int64_t, T) { ++overlaps; });
+    }
+    return overlaps * kPileShare >= kPileSamples * offered;
+  }
+
+  void solve_in_matrix(const Item<uint64_t>* boxes, int64_t count) {
+    const int64_t offered = sides_.offered_count;
+    const bool turned = count > offered;
+    const CostMatrix<T> costs(lesser(count, offered), greater(count, offered));
+    const auto cost = [&](int64_t i, int64_t other) -> T& {
+      return turned ? costs[other][i] : costs[i][other];
+    };
+    memset(costs[0], 0, costs.rows * costs.stride * sizeof(T));
+    for (int64_t i = 0; i < count; ++i) {
+      finder_.each(boxes[i].index, least_,
+                   [&](int64_t slot, T iou) { cost(i, finder_.tree.box_in(slot)) = -iou; });
+    }
+    Scratch<int32_t> partners(count), holders(offered);
+    solve(costs, T(1), 0, turned ? holders : partners, turned ? partners : holders);
+    for (int64_t i = 0; i < count; ++i) {
+      partners_[boxes[i].index] = partners[i];
+      if (partners[i] != kUnpaired) ious_[boxes[i].index] = -cost(i, partners[i]);
     }
   }
 
   // Identical boxes can swap partners freely. The first gets the best.
   void deal_best_first(const Item<uint64_t>* boxes, int64_t count) {
-    Scratch<Choice> held(count);
-    Scratch<Item<uint64_t>> order(count);
+    Scratch<Item<uint64_t>> held(count);  // the IoU's key, and the partner
     for (int64_t i = 0; i < count; ++i) {
-      held[i] = choices_[boxes[i].index];
-      order[i] = {score_key(held[i].iou), uint32_t(i)};
+      const int32_t partner = partners_[boxes[i].index];
+      const double iou = partner == kUnpaired ? 0 : ious_[boxes[i].index];
+      held[i] = {score_key(iou), uint32_t(partner)};
     }
-    sort(order.data(), count);
-    for (int64_t i = 0; i < count; ++i) choices_[boxes[i].index] = held[order[i].index];
+    sort(held.data(), count);
+    for (int64_t i = 0; i < count; ++i) {
+      partners_[boxes[i].index] = int32_t(held[i].index);
+      ious_[boxes[i].index] = T(key_score<double>(held[i].key));
+    }
   }
 
   void write_pairs() const {
+    const bool mirrored = sides_.mirrored;
     Scratch<Item<uint32_t>> found(count_);  // the detection, and the box that chose
     int64_t size = 0;
     for (uint32_t i = 0; i < count_; ++i) {
-      found[size] = {mirrored_ ? uint32_t(choices_[i].box) : i, i};
-      size += choices_[i].box >= 0;
+      found[size] = {mirrored ? uint32_t(partners_[i]) : i, i};
+      size += partners_[i] != kUnpaired;
     }
-    if (mirrored_) sort(found.data(), size);
+    if (mirrored) sort(found.data(), size);
     for (int64_t k = 0; k < size; ++k) {
       const auto [detection, i] = found[k];
       problem_.pairs[2 * k] = detection;
-      problem_.pairs[2 * k + 1] = mirrored_ ? int64_t(i) : choices_[i].box;
-      problem_.ious.set(k, choices_[i].iou);
+      problem_.pairs[2 * k + 1] = mirrored ? int64_t(i) : partners_[i];
+      problem_.ious.set(k, ious_[i]);
     }
     *problem_.pair_count = size;
   }
 
   const MatchProblem& problem_;
-  const bool mirrored_;
-  const int64_t count_, offered_count_;
+  const MatchSides sides_;
+  const int64_t count_;  // of the choosers
   const T least_;
-  const PackedBoxes<T> choosers_, offered_;
-  BoundsTree<T> tree_;
-  Scratch<Choice> choices_;
+  Finder finder_;
+  // Each chooser's box of the other side, or -1; and their IoU, if it has one.
+  Scratch<int32_t> partners_;
+  Scratch<T> ious_;
 };
 
 }  // namespace
 
 void run(const MatchProblem& problem, int threads) {
-  if (problem.wide) return Matcher<double>(problem, threads).run(threads);
-  Matcher<float>(problem, threads).run(threads);
+  if (problem.rotated) return Matcher<RotatedFinder>(problem, threads).run(threads);
+  if (problem.wide) return Matcher<UprightFinder<double>>(problem, threads).run(threads);
+  Matcher<UprightFinder<float>>(problem, threads).run(threads);
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

@@ -45,17 +45,20 @@ BOXOPS_INLINE void with_reader(const BoxView view, Use use) {
   use([=](int64_t i) { return Metric::template load<T>(view, i * view.box_stride); });
 }
 
-// A caller's xyxy boxes as an array of `Box<T>`: in place if they are one, and else copied.
+// A caller's axis-aligned boxes as an array of corners: in place if they are one, and else copied.
 template <class T>
 class PackedBoxes {
  public:
   PackedBoxes(const BoxView& view, int64_t count)
-      : in_place_(holds_records<T>(view) && view.box_stride == 4),
+      : in_place_(holds_records<T>(view) && view.box_stride == 4 && view.format == Format::xyxy),
         copy_(in_place_ ? 0 : 4 * count),
         boxes_(static_cast<const Box<T>*>(in_place_ ? view.values.data : copy_.data())) {
     for (int64_t first = 0; !in_place_ && first < count; first += kPackedBoxes) {
       pack_records(view, first * view.box_stride, lesser(kPackedBoxes, count - first),
                    copy_ + 4 * first);
+    }
+    for (int64_t i = 0; view.format != Format::xyxy && i < count; ++i) {
+      store(copy_ + 4 * i, corners(view.format, load<Box<T>>(copy_ + 4 * i)));
     }
   }
 

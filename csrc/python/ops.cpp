@@ -76,7 +76,7 @@ void bind_ops(py::module_& module) {
   define(module, "match_anchors", api::match_anchors,
          {"truths", "anchors", "high_threshold", "low_threshold", "allow_low_quality_matches"});
   define(module, "match_boxes", api::match_boxes,
-         {"detections", "truths", "method", "iou_threshold", scores});
+         {"detections", "truths", "method", "iou_threshold", scores, "fmt"});
   define(module, "match_queries", api::match_queries,
          {Parameter("logits", ListAs::floats), "boxes", "truths", "labels", "class_weight",
           "l1_weight", "giou_weight", "class_cost", "alpha", "gamma", "fmt"});

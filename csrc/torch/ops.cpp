@@ -55,10 +55,10 @@ auto match_anchors(const Tensor& truths, const Tensor& anchors, double high_thre
 }
 
 auto match_boxes(const Tensor& detections, const Tensor& truths, Text method, double iou_threshold,
-                 OptionalTensor scores) {
+                 OptionalTensor scores, Text fmt) {
   TensorCall call("detections", detections);
   api::match_boxes(call, call.first(), call.view("truths", truths), method, iou_threshold,
-                   call.view("scores", scores));
+                   call.view("scores", scores), fmt);
   return call.results<2>();
 }
 
@@ -151,7 +151,7 @@ void define_schemas(Library& library) {
       "bool allow_low_quality_matches=False) -> (Tensor, Tensor)");
   library.def(
       "match_boxes(Tensor detections, Tensor truths, str method='optimal', "
-      "float iou_threshold=0., Tensor? scores=None) -> (Tensor, Tensor)");
+      "float iou_threshold=0., Tensor? scores=None, str fmt='xyxy') -> (Tensor, Tensor)");
   library.def(
       "match_queries(Tensor logits, Tensor boxes, Tensor truths, Tensor labels, "
       "float class_weight=2., float l1_weight=5., float giou_weight=2., str class_cost='focal', "

@@ -5,7 +5,9 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from boxops import box_iou, match_boxes
+from boxops import box_iou, match_boxes, reference
+from tests import generators as make
+from tests.backends import assert_same
 
 METHODS = ("best_truth", "best_detection", "greedy", "optimal")
 
@@ -16,75 +18,61 @@ def scattered(count, extent, seed):
     return torch.cat((corners, corners + torch.randint(2, 12, (count, 2), generator=random)), 1)
 
 
-def best_total(ious):
-    ious = ious if len(ious) <= ious.size(1) else ious.T
-    choices = itertools.permutations(range(ious.size(1)), len(ious))
-    rows = ious.tolist()
-    return max(sum(row[j] for row, j in zip(rows, choice, strict=True)) for choice in choices)
+def check_all(backend, detections, truths, threshold=0.0, fmt="xyxy"):
+    scores = make.scores(make.seeded(0), len(detections), kind="tied")
+    for method in METHODS:
+        backend.check("match_boxes", detections, truths, method, threshold, scores, fmt)
 
 
-def by_the_rule(ious, method, scores):
-    if method == "best_detection":
-        return sorted([i, j] for j, i in by_the_rule(ious.T, "best_truth", None))
-    pairs, free = [], list(range(ious.shape[1]))
-    for i in sorted(range(len(ious)), key=lambda i: 0 if scores is None else -scores[i]):
-        j = max(free, key=lambda j: ious[i, j], default=None)
-        if j is not None and ious[i, j] > 0:
-            pairs.append([i, j])
-            if method == "greedy":
-                free.remove(j)
-    return sorted(pairs)
+@pytest.mark.parametrize(
+    "count, truths", [(0, 0), (0, 3), (3, 0), (1, 1), (5, 17), (16, 2), (49, 49), (300, 60)]
+)
+def test_sizes(backend, count, truths):
+    boxes = make.boxes(make.seeded(0), count + truths, layout="lattice")
+    for threshold in (0.0, 0.25):
+        check_all(backend, boxes[:count], boxes[count:], threshold)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_against_brute_force(method):
-    for seed, (n, m) in enumerate(itertools.product(range(7), repeat=2)):
-        detections, truths = scattered(n, 6, seed), scattered(m, 6, 100 + seed)
-        scores, threshold = detections[:, 0] % 3, (0, 0.2, 0.25)[seed % 3]
-        pairs, values = match_boxes(detections, truths, method, threshold, scores)
-        ious = box_iou(detections, truths)
-        ious[ious < threshold] = 0
-        assert pairs.dtype == torch.int64 and pairs.tolist() == sorted(pairs.tolist())
-        assert torch.equal(values, ious[pairs[:, 0], pairs[:, 1]]) and (values > 0).all()
-        if method == "optimal":
-            assert len(pairs[:, 0].unique()) == len(pairs[:, 1].unique()) == len(pairs)
-            assert values.sum() == pytest.approx(best_total(ious))
-        else:
-            assert pairs.tolist() == by_the_rule(ious, method, scores)
+@pytest.mark.parametrize("layout", make.LAYOUTS)
+def test_layouts_and_formats(backend, layout):
+    for fmt, dtype in zip(make.FORMATS, itertools.cycle(make.EXPONENTS)):
+        boxes = make.boxes(make.seeded(1), 150, layout=layout, dtype=dtype, fmt=fmt)
+        check_all(backend, boxes[::2], boxes[1::3], fmt=fmt)
 
 
-@pytest.mark.parametrize("extent", [10, 90, 600], ids=["dense", "one sparse group", "many groups"])
-def test_groups_give_the_whole_matrix_optimum(extent):
-    detections, truths = scattered(700, extent, 0), scattered(600, extent, 1)
-    ious = box_iou(detections, truths).numpy()
-    pairs, values = match_boxes(detections, truths)
-    assert len(pairs[:, 0].unique()) == len(pairs[:, 1].unique()) == len(pairs)
-    assert values.sum() == pytest.approx(ious[linear_sum_assignment(-ious)].sum(), abs=1e-9)
+def test_dtypes_and_views(backend):
+    boxes = make.boxes(make.seeded(2), 60, layout="lattice", fmt="xywh")
+    for dtype, view in zip(make.FLOATS + make.INTEGERS, itertools.cycle(make.VIEWS.values())):
+        check_all(backend, view(boxes[:35].to(dtype)), boxes[35:].half(), 1 / 3, "xywh")
 
 
-@pytest.mark.parametrize("method", METHODS[:3])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.int32])
-def test_many_boxes_with_ties_follow_the_rule(method, dtype):
-    detections, truths = scattered(400, 60, 0).to(dtype), scattered(300, 60, 1).to(dtype)
-    truths[:3] = torch.tensor([[9, 9, 0, 0], [-999, -999, 999, 999], [5, 5, 5, 5]])
-    scores = detections[:, 0] % 7
-    pairs, values = match_boxes(detections.T.contiguous().T, truths, method, 0.1, scores)
-    ious = box_iou(detections, truths)
-    ious[ious < 0.1] = 0
-    assert pairs.tolist() == by_the_rule(ious.numpy(), method, scores)
-    assert torch.equal(values, ious[pairs[:, 0], pairs[:, 1]]) and values.dtype == ious.dtype
+@pytest.mark.parametrize("fmt", make.ROTATED)
+@pytest.mark.parametrize("layout", ["clusters", "lattice", "equal", "thin", "degenerate"])
+def test_rotated_boxes_match_by_the_bits_of_box_iou(backend, monkeypatch, layout, fmt):
+    monkeypatch.setattr(reference, "box_iou", box_iou)
+    for dtype, threshold in zip(make.EXPONENTS, (0.0, 0.25), strict=True):
+        with np.errstate(invalid="ignore"):
+            boxes = make.rotated_boxes(make.seeded(3), 130, layout=layout, dtype=dtype, fmt=fmt)
+        detections, truths = boxes[::2], make.VIEWS["transposed"](boxes[1::2])
+        options = threshold, make.scores(make.seeded(4), 65), fmt
+        for method in METHODS[:3]:
+            found = backend.run("match_boxes", detections, truths, method, *options)
+            assert_same(found, reference.match_boxes(detections, truths, method, *options))
+        backend.check("match_boxes", detections, truths, "optimal", *options)
 
 
 @pytest.mark.parametrize("jitter", [0, 0.5], ids=["with ties", "without"])
-def test_optimal_totals_are_those_of_scipy(jitter):
-    torch.manual_seed(0)
-    for seed in range(200):
-        detections, truths = scattered(seed, 40, seed), scattered(40, 40, 999 + seed)
-        detections += jitter * torch.rand(detections.shape)
-        ious = box_iou(detections, truths).numpy()
-        pairs, values = match_boxes(detections, truths)
+@pytest.mark.parametrize("extent", [10, 40, 90, 600], ids=["pile", "dense", "sparse", "groups"])
+def test_optimal_totals_are_those_of_scipy(backend, extent, jitter):
+    first, second = scattered(700, extent, 0), scattered(600, extent, 1)
+    first += jitter * make.scores(make.seeded(5), 700, 4)
+    ious = box_iou(first, second).numpy()
+    best = ious[linear_sum_assignment(-ious)].sum()
+    for sides in ((first, second), (second, first)):
+        pairs, values = backend.check_against_cpu("match_boxes", *sides)
         assert len(pairs[:, 0].unique()) == len(pairs[:, 1].unique()) == len(pairs)
-        assert values.sum() == pytest.approx(ious[linear_sum_assignment(-ious)].sum(), abs=1e-12)
+        assert values.equal(box_iou(sides[0][pairs[:, 0]], sides[1][pairs[:, 1]], aligned=True))
+        assert values.sum() == pytest.approx(best, abs=1e-9)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -126,6 +114,8 @@ def test_nan_boxes_match_nothing(method, dtype):
         ({"scores": torch.ones(3)}, r"scores must have shape \[2\], one for each box, got \[3\]"),
         ({"iou_threshold": float("nan")}, "iou_threshold must be in"),
         ({"truths": torch.ones(4)}, r"truths must have shape \[N, 4\], got \[4\]"),
+        ({"fmt": "obb"}, "fmt must be 'xyxy', .* or 'xyxyxyxy', got 'obb'"),
+        ({"fmt": "cxcywhr"}, r"detections must have shape \[N, 5\], got \[2, 4\]"),
         ({"truths": torch.ones(2, 4) > 0}, "truths must have an integer dtype, or float16"),
         ({"detections": [[0, 0, 1, 1]]}, "detections must be a tensor, got list"),
     ],
