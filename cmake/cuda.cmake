@@ -11,7 +11,6 @@ set(boxops_cuda_sources
     csrc/cuda/merge_boxes.cu
     csrc/cuda/multiclass_nms.cu
     csrc/cuda/nms.cu
-    csrc/cuda/soft_nms.cu
     csrc/cuda/sort.cu)
 list(TRANSFORM boxops_cuda_sources PREPEND "${PROJECT_SOURCE_DIR}/")
 

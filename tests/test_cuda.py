@@ -27,12 +27,12 @@ def on_gpu(tensors):
 
 
 @pytest.mark.parametrize("layout", ["clusters", "chain", "disjoint"])
-@pytest.mark.parametrize("count", [2047, 2048, 2049, 16_385, 400_000])
+@pytest.mark.parametrize("count", [2047, 2048, 2049, 16_385, 131_073, 400_000])
 def test_many_boxes_give_the_cpus_answer(count, layout):
     inputs = scene(count, layout)
     moved = on_gpu(inputs)
     assert_same(boxops.nms(*moved[:2], 0.5).cpu(), boxops.nms(*inputs[:2], 0.5))
-    for limit in (None, 1500):
+    for limit in (None, 1500, 40_000):
         expected = boxops.batched_nms(*inputs, 0.5, limit)
         assert_same(boxops.batched_nms(*moved, 0.5, limit).cpu(), expected)
 
@@ -114,11 +114,12 @@ def test_a_graph_captures_multiclass_nms(multi_label):
 
 
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
-def test_a_graph_that_meets_nms_says_what_to_use():
+@pytest.mark.parametrize("nms", [boxops.nms, boxops.soft_nms])
+def test_a_graph_that_meets_nms_says_what_to_use(nms):
     boxes, scores, _ = on_gpu(scene(100))
     with (
         pytest.raises(RuntimeError, match="multiclass_nms"),
         torch.cuda.graph(torch.cuda.CUDAGraph()),
     ):
-        boxops.nms(boxes, scores, 0.5)
+        nms(boxes, scores, 0.5)
     assert len(boxops.nms(boxes, scores, 0.5)) > 0

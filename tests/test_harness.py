@@ -1,5 +1,6 @@
 """The host harness bites: it refuses what a GPU refuses, and notices a missing barrier."""
 
+import ctypes
 import faulthandler
 import multiprocessing
 import os
@@ -8,6 +9,8 @@ import signal
 import pytest
 import torch
 
+import boxops
+from tests import generators as make
 from tests import harness, tour
 from tests.backends import assert_same
 from tests.building import ROOT
@@ -78,3 +81,52 @@ def test_the_calls_pass_with_every_barrier(calls):
 @pytest.mark.parametrize("barrier", BARRIERS, ids=lambda barrier: f"{barrier[0]}:{barrier[1]}")
 def test_a_call_fails_without_the_barrier(calls, barrier):
     assert passes(calls, barrier) == (barrier == BETWEEN_BLOCKS)
+
+
+def box_tests_for_each_box(count, layout):
+    """Also checks the answer, on more boxes than the shared cases give the harness."""
+    rng = make.seeded(count)
+    boxes, scores = make.boxes(rng, count, layout=layout), make.scores(rng, count)
+    if layout == "disjoint":  # far from the origin, and with giants that touch everything
+        boxes[:, ::2] += 1e5
+        boxes[::50] = torch.tensor([0, -1e5, 1e6, 1e5])
+    labels = torch.arange(count) * (layout == "equal")  # which only labels can tell apart
+    take_count = harness.library().harness_take_box_tests
+    take_count.restype = ctypes.c_int64
+    take_count()
+    kept = torch.ops.boxops_harness.batched_nms(boxes, scores, labels, 0.5)
+    assert_same(kept, boxops.batched_nms(boxes, scores, labels, 0.5))
+    return take_count() / count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["outlier", "disjoint", "chain", "equal"])
+def test_the_work_of_nms_grows_about_linearly(layout):
+    """The index gets deeper. Testing against every kept box would give six times as many."""
+    few, many = (box_tests_for_each_box(count, layout) for count in (3200, 19_200))
+    assert 0 < many < 2 * few
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "layout, dtype, limit, fmt, metric",
+    [
+        ("degenerate", torch.float32, None, "xyxy", "iou"),
+        ("degenerate", torch.float64, None, "cxcywh", "diou"),
+        ("all_sizes", torch.float16, None, "xywh", "ios"),
+        ("disjoint", torch.float32, 1025, "xyxy", "iou"),
+        ("clusters", torch.float32, None, "cxcywhr", "iou"),
+        ("clusters", torch.float64, None, "xyxyxyxy", "probiou"),
+    ],
+    ids=str,
+)
+def test_nms_in_rounds_gives_the_cpus_answer(layout, dtype, limit, fmt, metric):
+    """The last round has a single box. The labels 0 and 509 share their code in the index."""
+    rng, count = make.seeded(1), 6 * 512 + 1
+    generator = make.rotated_boxes if fmt in make.ROTATED else make.boxes
+    boxes = generator(rng, count, layout=layout, dtype=dtype, fmt=fmt)
+    labels = torch.tensor(rng.choice((0, 509, -1), count))
+    arguments = boxes, make.scores(rng, count, kind="tied"), labels, 0.4, limit, fmt, metric
+    with harness.running():
+        kept = torch.ops.boxops_harness.batched_nms(*arguments)
+    assert_same(kept, boxops.batched_nms(*arguments))

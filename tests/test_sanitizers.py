@@ -33,7 +33,7 @@ def large_calls():
 def run_kernels():
     assert fuzz.main(["--cases", "150", "--boxes", "700"]) == 0
     with harness.running():
-        for op, args, expected in tour.calls_with_answers(128):
+        for op, args, expected in tour.calls_with_answers(128, in_rounds=3100):
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
     sizes = []
     for op, args in large_calls():

@@ -13,8 +13,11 @@ from tests import heads, pairings
 from tests.backends import assert_same
 
 
-def calls_with_answers(half_tile):
-    """(op, arguments, the CPU's answer), for kernels whose tile is twice `half_tile` boxes."""
+def calls_with_answers(half_tile, in_rounds=0):
+    """(op, arguments, the CPU's answer), for kernels whose tile is twice `half_tile` boxes.
+
+    `in_rounds` is a number of boxes that NMS takes in rounds, whose kernels have no barriers.
+    """
     rng, count = make.seeded(0), 7 * half_tile
     boxes, scores = make.boxes(rng, count), make.scores(rng, count)
     labels, few = make.labels(rng, count), 2 * half_tile - 6
@@ -51,7 +54,6 @@ def calls_with_answers(half_tile):
         ("linear_assignment", pairings.costs(rng, 3, 40, 45, kind="crowded")),
         ("linear_assignment", pairings.costs(rng, 8 * half_tile, 5, dtype=torch.float64)),
         ("match_queries", *pairings.head(rng, (2,), 2, 70, 5, 20), 1.0, 5.0, 2.0, "softmax"),
-        ("soft_nms", boxes[:few], scores[:few], 0.3, 0.5, 0.001, "gaussian", None, 60),
         ("nms", boxes[:few], scores[:few], 0.5),
         ("nms", rotated[:100], scores[:100].double(), 0.5, None, "cxcywhr"),
         ("nms", rotated[:100], scores[:100], 0.5, None, "cxcywhr", "probiou"),
@@ -61,11 +63,13 @@ def calls_with_answers(half_tile):
         ("multiclass_nms", rotated[None, :150], scores[None, :150, None], 0.1, 0.5, 99, *oriented),
         ("multiclass_nms", second, make.scores(rng, 7, 200, 9).half(), 0.8, 0.5, 20),
     ]
+    if in_rounds:
+        calls.append(("nms", make.boxes(rng, in_rounds), make.scores(rng, in_rounds), 0.5))
     return [(op, args, getattr(torch.ops.boxops, op)(*args)) for op, *args in calls]
 
 
 if __name__ == "__main__":
-    for op, args, expected in calls_with_answers(1024):
+    for op, args, expected in calls_with_answers(1024, in_rounds=2**17 + 5):
         moved = [value.to(sys.argv[1]) if torch.is_tensor(value) else value for value in args]
         got = getattr(torch.ops.boxops, op)(*moved)
         assert_same(got.cpu() if torch.is_tensor(got) else tuple(x.cpu() for x in got), expected)

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
+from typing import Any
+
+from torch import Tensor
 
 import boxops
 from bench import operations, scenes
@@ -20,6 +23,15 @@ def _soft_arguments(crowd: scenes.Collection, settings: Settings) -> list[Argume
     return [(*one, SIGMA, SCORE_THRESHOLD) for one in hard]
 
 
+def _by_way_of_the_cpu(boxes: Tensor, scores: Tensor, *options: Any) -> list[Tensor]:
+    return [x.to(boxes.device) for x in boxops.soft_nms(boxes.cpu(), scores.cpu(), *options)]
+
+
+COPIES = Peer(
+    "the CPU and copies", None, lambda *arguments: Prepared(partial(_by_way_of_the_cpu, *arguments))
+)
+
+
 def cases(settings: Settings) -> Iterator[Case]:
     for crowd in scenes.collections(settings):
         if crowd.name.startswith("crowd"):
@@ -27,8 +39,8 @@ def cases(settings: Settings) -> Iterator[Case]:
                 f"soft_nms {crowd.name} ({fmean(len(one.boxes) for one in crowd.scenes):,.0f})",
                 operations.SOFT_NMS,
                 partial(_soft_arguments, crowd, settings),
-                SOFT_NMS,
-                [] if settings.gpu_rows else [Target(FASTEST, 5)],
+                [COPIES] if settings.gpu_rows else SOFT_NMS,
+                [Target(COPIES.name, 1) if settings.gpu_rows else Target(FASTEST, 5)],
             )
     for metric in ("ios", "diou"):
         yield Case(

@@ -88,6 +88,6 @@ def scaling_cases(settings: Settings) -> Iterator[Case]:
         operations.NMS,
         partial(generated, "nms", 1_000_000, 1, settings),
         [*(peer for peer in peers.NMS if peer.name in peers.SUBQUADRATIC), tenth],
-        [] if settings.gpu_rows else [Target(tenth.name, 1 / 20)],
+        [Target(tenth.name, 1 / 15 if settings.gpu_rows else 1 / 20)],
         memory_limit=BYTES_A_BOX * count,
     )

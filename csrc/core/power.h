@@ -4,7 +4,6 @@
 #include "core/elementary.h"
 
 namespace boxops {
-namespace of_power {
 
 // The natural logarithm of a positive, finite `x`.
 template <class V>
@@ -29,8 +28,6 @@ BOXOPS_INLINE V logarithm(V x) {
   return whole * constant<V>(0.69314718055994531) + z * sum;
 }
 
-}  // namespace of_power
-
 // A finite exponent of 0 or more.
 struct Exponent {
   double value;
@@ -53,7 +50,7 @@ BOXOPS_INLINE V power(V x, const Exponent& exponent) {
     return product;
   }
   const auto ordinary = (x > 0) & (x < constant<V>(HUGE_VAL)) & (x != 1);
-  const V log = of_power::logarithm(ordinary ? x : constant<V>(2)) * constant<V>(exponent.value);
+  const V log = logarithm(ordinary ? x : constant<V>(2)) * constant<V>(exponent.value);
   const V below_one = exponentials(Numbers<V, 1>{-magnitude(log)}).at[0];
   return ordinary ? (log > 0 ? 1 / below_one : below_one) : x;
 }

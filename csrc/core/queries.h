@@ -100,8 +100,8 @@ struct QueryProblem {
   BOXOPS_INLINE V focal_cost(V logit) const {
     const V small = exponentials(Numbers<V, 1>{-magnitude(logit)}).at[0];
     const V p = (logit > 0 ? constant<V>(1) : small) / (1 + small), tiny = constant<V>(1e-8);
-    const V hit = constant<V>(alpha) * power(1 - p, gamma) * of_power::logarithm(p + tiny);
-    const V miss = constant<V>(1 - alpha) * power(p, gamma) * of_power::logarithm((1 - p) + tiny);
+    const V hit = constant<V>(alpha) * power(1 - p, gamma) * logarithm(p + tiny);
+    const V miss = constant<V>(1 - alpha) * power(p, gamma) * logarithm((1 - p) + tiny);
     return logit == logit ? miss - hit : logit;
   }
 

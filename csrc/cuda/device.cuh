@@ -36,6 +36,9 @@ inline void clear(void* memory, size_t bytes, void* stream) {
   check(cudaMemsetAsync(memory, 0, bytes, cudaStream_t(stream)));
 }
 
+// The harness adds these up, to show how the work grows.
+__device__ __forceinline__ void count_box_tests(int) {}
+
 }  // namespace boxops::cuda
 #endif
 

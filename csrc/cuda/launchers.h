@@ -17,10 +17,9 @@ void run(const MergeProblem& problem, Context& context);
 void run(const MulticlassProblem& problem, Context& context);
 void run(const NmsProblem& problem, Context& context);
 void run(const QueryProblem& problem, Context& context);
-void run(const SoftNmsProblem& problem, Context& context);
 void run(const TaskAlignedProblem& problem, Context& context);
 
-// An op without a launcher is registered for the CPU alone, and never gets here.
+// An op without a launcher runs on the CPU, and never gets here.
 template <class Problem>
 void run(const Problem&, Context&) {
   throw std::logic_error("boxops has no CUDA kernel for this op");

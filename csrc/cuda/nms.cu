@@ -3,7 +3,8 @@
 // groups advance together.
 //
 // When one tile holds all the boxes, every block sorts them for itself, which takes less time than
-// a second launch.
+// a second launch. Very many boxes are taken in rounds, which rounds.cuh describes.
+#include "cuda/rounds.cuh"
 #include "cuda/suppress.cuh"
 
 namespace boxops::cuda {
@@ -22,20 +23,21 @@ struct TileShared {
 
 template <class Metric, class T>
 struct TileWork {
-  Ranking ranking;  // null indices: the tile is all there is, and is not sorted yet
-  int64_t first;    // the rank of the tile's first box
+  Ranking ranking;     // null indices: the tile is all there is, and is not sorted yet
+  int64_t first;       // the place of the tile's first box in `ranking`
+  const Round* round;  // null without rounds; else `ranking` lists this round's survivors
   Rivals rivals;
   KeptBoxes<Metric, T> kept;  // its count is in `kept_count`
   int* kept_count;
   CountChannel channel;
 };
 
-// Whether this block is the last to get here. If so, it sees all that the others wrote before.
-__device__ __forceinline__ bool arrives_last(unsigned* arrivals, bool& is_last) {
+// Whether this block is the last of `blocks` to get here. If so, it sees all that the others wrote.
+__device__ __forceinline__ bool arrives_last(unsigned* arrivals, unsigned blocks, bool& is_last) {
   __syncthreads();
   if (threadIdx.x == 0) {
     __threadfence();
-    is_last = atomicInc(arrivals, gridDim.x - 1) == gridDim.x - 1;  // which leaves it 0 again
+    is_last = atomicInc(arrivals, blocks - 1) == blocks - 1;  // which leaves it 0 again
     __threadfence();
   }
   __syncthreads();
@@ -46,11 +48,14 @@ template <class Metric, class T>
 __global__ void __launch_bounds__(kSuppressThreads, 1)
     suppress_tile(const __grid_constant__ NmsProblem problem, const TileWork<Metric, T> work) {
   auto& shared = shared_memory<TileShared<Metric, T>>();
+  const Round round = work.round ? *work.round : Round{0, int(problem.count)};
+  const int count = int(lesser<int64_t>(kTile, round.survivors - work.first));
+  const int top = blockIdx.x * kGroupRows;
+  if (top >= count) return;
   KeptBoxes<Metric, T> kept = work.kept;
-  kept.count = work.first == 0 ? 0 : *work.kept_count;
+  kept.count = work.first == 0 && !work.round ? 0 : *work.kept_count;
   if (kept.count >= problem.max_output) return;
-  const int count = int(lesser<int64_t>(kTile, problem.count - work.first));
-  const bool last_tile = work.first + count == problem.count;
+  const bool last_tile = !work.round && work.first + count == problem.count;
 
   Ranking ranking = work.ranking;
   if (ranking.indices) {
@@ -69,10 +74,10 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
         kept.labelled ? load_label(problem.labels, box) : 0};
   };
 
-  const int top = blockIdx.x * kGroupRows;
-  mark_rivals(shared.rows, top, lesser(top + kGroupRows, count), candidate, kept,
-              T(problem.iou_threshold), work.rivals);
-  if (!arrives_last(work.channel.arrivals, shared.is_last)) return;
+  mark_rivals(shared.rows, top, lesser(top + kGroupRows, count), candidate,
+              kept.from(round.kept_before), T(problem.iou_threshold), work.rivals);
+  const unsigned blocks = unsigned(divide_up(count, kGroupRows));
+  if (!arrives_last(work.channel.arrivals, blocks, shared.is_last)) return;
 
   const int fresh = resolve<kWarps>(shared.decisions, work.rivals, count, [&](int place, int row) {
     const int64_t slot = int64_t(kept.count) + place;
@@ -90,9 +95,39 @@ __global__ void __launch_bounds__(kSuppressThreads, 1)
   }
 }
 
+__global__ void send_count(const int* kept_count, CountChannel channel) {
+  *channel.count = *kept_count;
+}
+
+// For the first `count` boxes of `work.ranking`. The count of kept boxes is in as soon as
+// `max_output` is reached. Launches already queued then do nothing.
 template <class Metric, class T>
-void launch_tiles(const NmsProblem& problem, CountChannel channel, Context& context,
-                  Chosen<Metric, T>) {
+void launch_tiles(const NmsProblem& problem, TileWork<Metric, T> work, int64_t count,
+                  Context& context) {
+  for (; work.first < count && *work.channel.count < 0; work.first += kTile) {
+    const int64_t blocks = divide_up(lesser<int64_t>(kTile, count - work.first), kGroupRows);
+    launch<TileShared<Metric, T>>(suppress_tile<Metric, T>, blocks, 1, kSuppressThreads, context,
+                                  problem, work);
+  }
+}
+
+template <class Metric, class T>
+void launch_rounds(const NmsProblem& problem, TileWork<Metric, T> work, Context& context) {
+  const Rounds<Metric, T> rounds(problem, work.ranking, work.kept_count, context);
+  work.ranking = {rounds.survivors, 1};
+  work.round = rounds.current;
+  clear(work.kept_count, sizeof(int), context.stream);
+  for (int64_t first = 0; first < problem.count && *work.channel.count < 0; first += kRoundBoxes) {
+    const int count = int(lesser<int64_t>(kRoundBoxes, problem.count - first));
+    rounds.start(first, count);
+    launch_tiles(problem, work, count, context);
+  }
+  launch(send_count, 1, 1, 1, context, work.kept_count, work.channel);
+}
+
+template <class Metric, class T>
+void launch_nms(const NmsProblem& problem, CountChannel channel, Context& context,
+                Chosen<Metric, T>) {
   TileWork<Metric, T> work{};
   work.channel = channel;
   const int rows = int(divide_up(lesser<int64_t>(problem.count, kTile), kStepRows)) * kStepRows;
@@ -105,21 +140,18 @@ void launch_tiles(const NmsProblem& problem, CountChannel channel, Context& cont
     if (work.kept.labelled) work.kept.labels = context.take<int64_t>(problem.max_output);
     work.kept_count = context.take<int>(1);
   }
-  // The count is in as soon as `max_output` is reached. Launches already queued then do nothing.
-  for (; work.first < problem.count && *channel.count < 0; work.first += kTile) {
-    const int64_t blocks =
-        divide_up(lesser<int64_t>(kTile, problem.count - work.first), kGroupRows);
-    launch<TileShared<Metric, T>>(suppress_tile<Metric, T>, blocks, 1, kSuppressThreads, context,
-                                  problem, work);
+  if (problem.count >= tuning::kRoundsFrom && problem.max_output > kRoundBoxes) {
+    return launch_rounds(problem, work, context);
   }
+  launch_tiles(problem, work, problem.count, context);
 }
 
 }  // namespace
 
 void run(const NmsProblem& problem, Context& context) {
   *problem.kept_count = context.wait_for_count([&](CountChannel channel) {
-    with_formula<kSuppression>(
-        problem.formula, [&](auto chosen) { launch_tiles(problem, channel, context, chosen); });
+    with_formula<kSuppression>(problem.formula,
+                               [&](auto chosen) { launch_nms(problem, channel, context, chosen); });
   });
 }
 

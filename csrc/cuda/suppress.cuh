@@ -42,6 +42,11 @@ struct KeptBoxes {
   int64_t* labels;
   int count;
   bool labelled;  // whether a box suppresses only those with its label
+
+  // Without the first `skipped`.
+  __device__ __forceinline__ KeptBoxes from(int skipped) const {
+    return {shapes + skipped, labelled ? labels + skipped : labels, count - skipped, labelled};
+  }
 };
 
 // In shared memory.
@@ -60,6 +65,7 @@ victims(const Rows<Metric, T, kRows>& rows, int group, uint32_t wanted,
   const auto* boxes = rows.boxes + group * kGroupRows;
   const auto own = Metric::sketch(box.shape);
   uint32_t near = 0, found = 0;
+  count_box_tests(kGroupRows);
   // Unrolled in full, the rows stay in registers from job to job. Only floats fit.
 #if defined(__CUDA_ARCH__)
 #pragma unroll(sizeof(T) == 4 ? kGroupRows : 2)

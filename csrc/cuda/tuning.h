@@ -27,6 +27,9 @@ constexpr int kRowBytes = pick(24 << 10, 1 << 10);
 constexpr int kSuppressThreads = pick(512, 64);
 // The sorted runs that one pass merges.
 constexpr int kMergeWays = pick(8, 3);
+// NMS in rounds: the least boxes that repay an index of the kept ones, and the tiles of a round.
+constexpr int kRoundsFrom = pick(1 << 17, 3072);
+constexpr int kRoundTiles = pick(16, 2);
 
 // multiclass_nms: the scores that a thread loads at once, and the threads that share a box whose
 // classes are adjacent in memory.

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "cpu/dispatch.h"
 #include "torch/library.h"
 
 namespace boxops::ops {
@@ -47,6 +48,15 @@ api::View view_of(const char* name, const Tensor& tensor) {
 
 }  // namespace
 
+const Device kHost{
+    .is_host = true,
+    .run = [](const Tensor&,
+              AnyProblem problem) { cpu::run(problem, int(torch::stable::get_num_threads())); },
+    .fill = [](const Tensor&, void* memory, uint8_t byte,
+               int64_t bytes) { memset(memory, byte, bytes); },
+    .check_may_wait = [](const Tensor&) {},
+};
+
 Tensor allocate(const Tensor& like, api::Sizes sizes, Dtype dtype) {
   const ScalarType type =
       std::ranges::find(kTypes, dtype, &std::pair<ScalarType, Dtype>::second)->first;
@@ -70,8 +80,8 @@ Tensor allocate(const Tensor& like, api::Sizes sizes, Dtype dtype) {
   return Tensor(handle);
 }
 
-TensorCall::TensorCall(const char* name, const Tensor& first)
-    : Call(device::kIsHost), like_(first), first_(view_of(name, first)) {}
+TensorCall::TensorCall(const char* name, const Tensor& first, const Device& device)
+    : Call(device.is_host), device_(device), like_(first), first_(view_of(name, first)) {}
 
 api::View TensorCall::view(const char* name, const Tensor& tensor) const {
   const api::View view = view_of(name, tensor);

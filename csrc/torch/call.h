@@ -12,14 +12,18 @@ namespace boxops::ops {
 
 using torch::stable::Tensor;
 
-// Each library links the ops with its own definitions of these. `like` gives the device.
-namespace device {
+// Where kernels run. `like` is a tensor there.
+struct Device {
+  bool is_host;
+  void (*run)(const Tensor& like, AnyProblem problem);
+  void (*fill)(const Tensor& like, void* memory, uint8_t byte, int64_t bytes);
+  // Throws if the host may not wait for the device now.
+  void (*check_may_wait)(const Tensor& like);
+};
 
-extern const bool kIsHost;
-void run(const Tensor& like, AnyProblem problem);
-void fill(const Tensor& like, void* memory, uint8_t byte, int64_t bytes);
-
-}  // namespace device
+extern const Device kHost;
+// Each library links the ops with its own definition of this.
+const Device& own_device();
 
 // An uninitialised contiguous tensor on the device of `like`.
 Tensor allocate(const Tensor& like, api::Sizes sizes, Dtype dtype);
@@ -27,7 +31,7 @@ Tensor allocate(const Tensor& like, api::Sizes sizes, Dtype dtype);
 class TensorCall final : public api::Call {
  public:
   // The op's first argument, whose device all others must share.
-  TensorCall(const char* name, const Tensor& first);
+  TensorCall(const char* name, const Tensor& first, const Device& device = own_device());
 
   const api::View& first() const { return first_; }
   api::View view(const char* name, const Tensor& tensor) const;
@@ -47,12 +51,13 @@ class TensorCall final : public api::Call {
 
   void* allocate(int result, api::Sizes sizes, Dtype dtype) override;
   void shorten(int result, int64_t rows) override;
-  void run(AnyProblem problem) override { device::run(like_, problem); }
+  void run(AnyProblem problem) override { device_.run(like_, problem); }
   void fill(void* memory, uint8_t byte, int64_t bytes) override {
-    device::fill(like_, memory, byte, bytes);
+    device_.fill(like_, memory, byte, bytes);
   }
 
  private:
+  const Device& device_;
   const Tensor& like_;
   const api::View first_;
   std::array<std::optional<Tensor>, kMostResults> results_;

@@ -48,6 +48,16 @@ cudaStream_t current_stream(const Tensor& like) {
   return cudaStream_t(stream);
 }
 
+void refuse_capture(cudaStream_t stream) {
+  cudaStreamCaptureStatus capture;
+  check(cudaStreamIsCapturing(stream, &capture));
+  if (capture != cudaStreamCaptureStatusNone) {
+    throw std::runtime_error(
+        "a CUDA graph cannot capture an op whose result has a data-dependent size; use "
+        "boxops.multiclass_nms, whose result has a fixed one");
+  }
+}
+
 // Its memory comes from torch's allocator, which keeps it for the current stream.
 class TorchContext final : public cuda::Context {
  public:
@@ -55,13 +65,7 @@ class TorchContext final : public cuda::Context {
 
   int64_t wait_for_count(const std::function<void(CountChannel)>& enqueue) override {
     const auto own = cudaStream_t(stream);
-    cudaStreamCaptureStatus capture;
-    check(cudaStreamIsCapturing(own, &capture));
-    if (capture != cudaStreamCaptureStatusNone) {
-      throw std::runtime_error(
-          "a CUDA graph cannot capture an op whose result has a data-dependent size; use "
-          "boxops.multiclass_nms, whose result has a fixed one");
-    }
+    refuse_capture(own);
     const CountChannel channel = channels.take(like_.get_device_index(), own);
     *channel.count = -1;
     enqueue(channel);  // if this throws, kernels may still hold the channel: it is dropped
@@ -80,19 +84,27 @@ class TorchContext final : public cuda::Context {
   std::vector<Tensor> blocks_;
 };
 
-}  // namespace
-
-const bool device::kIsHost = false;
-
-void device::run(const Tensor& like, AnyProblem problem) {
+void run_on_gpu(const Tensor& like, AnyProblem problem) {
   const torch::stable::accelerator::DeviceGuard guard(like.get_device_index());
   TorchContext context(like);
   cuda::run_any(problem, context);
 }
 
-void device::fill(const Tensor& like, void* memory, uint8_t byte, int64_t bytes) {
+void fill_on_gpu(const Tensor& like, void* memory, uint8_t byte, int64_t bytes) {
   const torch::stable::accelerator::DeviceGuard guard(like.get_device_index());
   check(cudaMemsetAsync(memory, byte, bytes, current_stream(like)));
+}
+
+void check_may_wait(const Tensor& like) {
+  const torch::stable::accelerator::DeviceGuard guard(like.get_device_index());
+  refuse_capture(current_stream(like));
+}
+
+}  // namespace
+
+const Device& own_device() {
+  static constexpr Device kGpu{false, run_on_gpu, fill_on_gpu, check_may_wait};
+  return kGpu;
 }
 
 STABLE_TORCH_LIBRARY_IMPL(boxops, CUDA, library) { register_kernels(library); }

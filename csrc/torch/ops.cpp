@@ -115,12 +115,29 @@ auto fuse_boxes(Tensors boxes, Tensors scores, Tensors labels, const api::Weight
   return call.results<3>();
 }
 
+// Each step of Soft-NMS waits for the last, so a GPU is slower at it than a CPU and the two copies.
 auto soft_nms(const Tensor& boxes, const Tensor& scores, double iou_threshold, double sigma,
               double score_threshold, Text method, OptionalTensor idxs, Limit max_output) {
-  TensorCall call("boxes", boxes);
-  api::soft_nms(call, call.first(), call.view("scores", scores), iou_threshold, sigma,
-                score_threshold, method, call.view("idxs", idxs), max_output);
-  return call.results<2>();
+  const auto run = [&](const Device& device, const Tensor& own_boxes, const Tensor& own_scores,
+                       OptionalTensor own_idxs, Limit limit) {
+    TensorCall call("boxes", own_boxes, device);
+    api::soft_nms(call, call.first(), call.view("scores", own_scores), iou_threshold, sigma,
+                  score_threshold, method, call.view("idxs", own_idxs), limit);
+    return call.results<2>();
+  };
+  const Device& device = own_device();
+  if (device.is_host) return run(kHost, boxes, scores, idxs, max_output);
+
+  // Asked for no output, it only checks the arguments, which must come before any copy.
+  run(device, boxes, scores, idxs, 0);
+  device.check_may_wait(boxes);
+  const auto to_host = [](const Tensor& tensor) {
+    return torch::stable::to(tensor, torch::stable::Device(torch::headeronly::DeviceType::CPU));
+  };
+  const auto [kept, decayed] = run(kHost, to_host(boxes), to_host(scores),
+                                   idxs ? std::optional(to_host(*idxs)) : std::nullopt, max_output);
+  return std::tuple(torch::stable::to(kept, boxes.device()),
+                    torch::stable::to(decayed, boxes.device()));
 }
 
 auto multiclass_nms(const Tensor& boxes, const Tensor& scores, double score_threshold,

@@ -28,6 +28,9 @@ void barrier(const char* file, int line);
 // Waits for the lanes in `mask`, and returns the value that each of the warp's lanes gave.
 const uint64_t* exchange(unsigned mask, uint64_t value);
 
+// Comparisons of a box with another, or with some bounds, that NMS has made.
+inline int64_t box_tests = 0;
+
 // Unpredictable bytes, as uninitialised memory holds.
 void poison(void* memory, size_t bytes);
 
@@ -79,6 +82,11 @@ T atomicAnd(T* address, T value) {
 }
 
 template <class T>
+T atomicOr(T* address, T value) {
+  return harness::update(address, [=](T old) { return old | value; });
+}
+
+template <class T>
 T atomicMax(T* address, T value) {
   return harness::update(address, [=](T old) { return old > value ? old : value; });
 }
@@ -106,5 +114,7 @@ void launch_kernel(Kernel kernel, dim3 grid, int threads, size_t shared_bytes, v
 }
 
 inline void clear(void* memory, size_t bytes, void*) { memset(memory, 0, bytes); }
+
+inline void count_box_tests(int count) { harness::box_tests += count; }
 
 }  // namespace boxops::cuda

@@ -46,19 +46,18 @@ void misbehave(const std::string& fault) {
   });
 }
 
-}  // namespace
-
-const bool device::kIsHost = false;
-
-void device::run(const Tensor&, AnyProblem problem) {
+void run_in_harness(const Tensor&, AnyProblem problem) {
   static std::mutex one_gpu;
   const std::lock_guard lock(one_gpu);
   PoisonedWorkspace workspace;
   cuda::run_any(problem, workspace);
 }
 
-void device::fill(const Tensor&, void* memory, uint8_t byte, int64_t bytes) {
-  memset(memory, byte, bytes);
+}  // namespace
+
+const Device& own_device() {
+  static const Device kHarness{false, run_in_harness, kHost.fill, kHost.check_may_wait};
+  return kHarness;
 }
 
 STABLE_TORCH_LIBRARY(boxops_harness, library) {

@@ -199,6 +199,9 @@ void poison(void* memory, size_t bytes) {
 
 extern "C" void harness_seed(uint64_t seed) { harness::chance.seed(seed); }
 
+// Since the last call.
+extern "C" int64_t harness_take_box_tests() { return std::exchange(harness::box_tests, 0); }
+
 // From now on the barrier on this line does nothing.
 extern "C" void harness_remove_barrier(const char* file, int line) {
   harness::removed_file = file;
