@@ -61,7 +61,7 @@ def check(calls, barrier):
         harness.library().harness_seed(seed)
         for op, args, expected in calls:
             if barrier:  # without it a kernel may also loop for ever, which this ends
-                signal.setitimer(signal.ITIMER_VIRTUAL, 4)
+                signal.setitimer(signal.ITIMER_VIRTUAL, 1.5)
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
 
 

@@ -7,6 +7,7 @@ namespace {
 
 using Doubles = Vec<double>;
 constexpr int kStep = kLanes<double>;
+using Rows = Vec<int32_t, kStep>;
 constexpr Doubles kFar = Doubles{} + HUGE_VAL;
 
 BOXOPS_INLINE Doubles load_doubles(const double* numbers) { return load<Doubles>(numbers); }
@@ -22,6 +23,15 @@ BOXOPS_INLINE Doubles load_doubles(const float* numbers) {
 #endif
 }
 
+// Writes `row` to the lanes of `rows` in which `a` is less than `b`.
+BOXOPS_INLINE void store_where_less(Doubles a, Doubles b, int32_t row, int32_t* rows) {
+#if defined(__AVX512F__)
+  _mm256_mask_storeu_epi32(rows, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), _mm256_set1_epi32(row));
+#else
+  store(rows, __builtin_convertvector(a < b, Rows) ? Rows{} + row : load<Rows>(rows));
+#endif
+}
+
 // A `Search`, as `add_row` describes.
 template <class T>
 class MatrixSearch {
@@ -32,12 +42,13 @@ class MatrixSearch {
         prices_(width_),
         distances_(width_),
         ranks_(width_),
-        wide_from_(width_),
         from_(width_),
         settled_(costs.rows),
+        row_least_(costs.rows),
         pairing{column_of, row_of, from_} {
-    for (int32_t row = 0; row < costs.rows; ++row) column_of[row] = kUnpaired;
-    for (int32_t column = 0; column < costs.columns; ++column) row_of[column] = kUnpaired;
+    static_assert(kUnpaired == -1, "whose bytes are all ones");
+    memset(column_of, 0xff, costs.rows * sizeof(int32_t));
+    memset(row_of, 0xff, costs.columns * sizeof(int32_t));
     for (int64_t column = 0; column < width_; ++column) ranks_[column] = double(column);
   }
 
@@ -46,12 +57,15 @@ class MatrixSearch {
     const Survey survey = fills ? prepare<true>(sign) : prepare<false>(sign);
     if (survey.huge) {
       for (int64_t i = 0; i < costs_.rows * width_; ++i) costs_[0][i] *= T(kHugeCostScale);
+      for (int32_t row = 0; row < costs_.rows; ++row) row_least_[row] *= T(kHugeCostScale);
       max_cost *= kHugeCostScale;
     }
-    if (!fills || survey.forbidden || survey.huge) memset(prices_, 0, width_ * sizeof(double));
-    for (int64_t column = costs_.columns; column < width_; ++column) prices_[column] = HUGE_VAL;
-
-    for (int32_t row = 0; row < costs_.rows; ++row) claim(row, max_cost);
+    if (fills && !survey.forbidden && !survey.huge) {
+      claim_by_net_costs();
+    } else {
+      memset(prices_, 0, width_ * sizeof(double));
+      claim_by_costs(max_cost);
+    }
     for (int32_t row = 0; row < costs_.rows; ++row) {
       if (pairing.column_of[row] == kUnpaired) add_row(*this, row, max_cost);
     }
@@ -60,13 +74,12 @@ class MatrixSearch {
   BOXOPS_INLINE Nearest scan(int32_t row, double spent, double /* limit */) {
     const T* const costs = costs_[row];
     double *const prices = prices_, *const distances = distances_, *const ranks = ranks_;
-    int64_t* const from = wide_from_;
-    const Vec<int64_t> own = splat<int64_t>(row);
+    int32_t* const from = from_;
     double distance;
     if (settled_count_ == 0) {
       distance = least_of([=](int64_t i) BOXOPS_LAMBDA {
         const Doubles offered = lesser(load_doubles(costs + i) + load_doubles(prices + i), kFar);
-        store(distances + i, offered), store(from + i, own);
+        store(distances + i, offered), store(from + i, Rows{} + row);
         return offered;
       });
     } else {
@@ -74,7 +87,7 @@ class MatrixSearch {
         const Doubles offered = spent + (load_doubles(costs + i) + load_doubles(prices + i));
         const Doubles old = load_doubles(distances + i), shorter = lesser(offered, old);
         store(distances + i, shorter);
-        store(from + i, offered < old ? own : load<Vec<int64_t>>(from + i));
+        store_where_less(offered, old, row, from + i);
         return shorter;
       });
     }
@@ -100,12 +113,8 @@ class MatrixSearch {
     for (; settled_count_ > 0; --settled_count_) {
       const Nearest& settled = settled_[settled_count_ - 1];
       prices_[settled.column] += end.price_rise(settled.distance);
-      from_[settled.column] = int32_t(wide_from_[settled.column]);
     }
-    if (end.column != kUnpaired) {
-      from_[end.column] = int32_t(wide_from_[end.column]);
-      ranks_[end.column] = tie_rank(end.column, true);
-    }
+    if (end.column != kUnpaired) ranks_[end.column] = tie_rank(end.column, true);
     pairing.shift_along(end, [](int32_t) {});
   }
 
@@ -114,55 +123,71 @@ class MatrixSearch {
     bool forbidden, huge;
   };
 
-  // Makes the costs usable. `kFills` also sets the prices, and looks for forbidden pairs.
+  // Makes the costs usable and the padding forbidden, and finds `row_least_`. `kFills` also sets
+  // the prices, and looks for forbidden pairs.
   template <bool kFills>
   Survey prepare(T sign) {
     using V = Vec<T>;
-    const int64_t width = width_;
-    Scratch<T> cheapest(kFills ? width : 0);
-    MaskOf<V> allowed = V{} == V{}, huge{};
-    for (int32_t row = 0; row < costs_.rows; ++row) {
-      T* const costs = costs_[row];
-      for (int64_t i = 0; i < width; i += kLanes<T>) {
-        V cost = usable_cost(load<V>(costs + i) * sign);
-        // The padding may hold anything.
-        if (i + kLanes<T> > costs_.columns) cost = is_column(i) ? cost : V{};
-        store(costs + i, cost);
-        if constexpr (sizeof(T) == 8) huge |= is_huge(cost);
-        if constexpr (kFills) {
-          allowed &= cost < kInfinity;
-          store(cheapest + i, row == 0 ? cost : lesser(cost, load<V>(cheapest + i)));
-        }
-      }
-    }
-    for (int64_t i = 0; kFills && i < width; i += kStep) {
-      store(prices_ + i, -load_doubles(cheapest + i));
-    }
-    return {bits(~allowed) != 0, bits(huge) != 0};
-  }
-
-  // Which lanes of the vector of T's that starts at `first` are not padding.
-  BOXOPS_INLINE auto is_column(int64_t first) const {
+    const int64_t width = width_, columns = costs_.columns;
+    const int64_t whole = columns / kLanes<T> * kLanes<T>;
+    const V infinite = constant<V>(HUGE_VAL);
     Vec<IntegerLike<T>> lane;
     for (int i = 0; i < kLanes<T>; ++i) lane[i] = i;
-    return lane < IntegerLike<T>(costs_.columns - first);
+    Scratch<T> column_least(kFills ? width : 0);
+    MaskOf<V> forbidden{}, huge{};
+    for (int32_t row = 0; row < costs_.rows; ++row) {
+      T* const costs = costs_[row];
+      V row_least = infinite;
+      const auto prepare_vector = [&](int64_t i, MaskOf<V> is_column) BOXOPS_LAMBDA {
+        const V cost = is_column ? usable_cost(load<V>(costs + i) * sign) : infinite;
+        store(costs + i, cost);
+        row_least = lesser(cost, row_least);
+        if constexpr (sizeof(T) == 8) huge |= is_huge(cost);
+        if constexpr (kFills) {
+          forbidden |= is_column & ~(cost < infinite);
+          store(column_least + i, row == 0 ? cost : lesser(cost, load<V>(column_least + i)));
+        }
+      };
+      for (int64_t i = 0; i < whole; i += kLanes<T>) prepare_vector(i, ~MaskOf<V>{});
+      for (int64_t i = whole; i < width; i += kLanes<T>) {
+        prepare_vector(i, lane < IntegerLike<T>(columns - i));
+      }
+      row_least_[row] = least(row_least);
+    }
+    for (int64_t i = 0; kFills && i < width; i += kStep) {
+      store(prices_ + i, -load_doubles(column_least + i));
+    }
+    return {bits(forbidden) != 0, bits(huge) != 0};
   }
 
-  BOXOPS_INLINE void claim(int32_t row, double max_cost) {
-    const T* const costs = costs_[row];
-    const double* const prices = prices_;
-    const auto net_costs = [=](int64_t i) BOXOPS_LAMBDA {
-      return load_doubles(costs + i) + load_doubles(prices + i);
-    };
-    const double best = least_of(net_costs);
-    if (!(best < max_cost)) return;
+  // While all prices are 0.
+  void claim_by_costs(double max_cost) {
+    for (int32_t row = 0; row < costs_.rows; ++row) {
+      if (!(row_least_[row] < max_cost)) continue;
+      claim(row, row_least_[row],
+            [costs = costs_[row]](int64_t i) BOXOPS_LAMBDA { return load<Vec<T>>(costs + i); });
+    }
+  }
+
+  void claim_by_net_costs() {
+    for (int32_t row = 0; row < costs_.rows; ++row) {
+      const auto net_costs =
+          [costs = costs_[row], prices = prices_.data()](int64_t i)
+              BOXOPS_LAMBDA { return load_doubles(costs + i) + load_doubles(prices + i); };
+      claim(row, least_of(net_costs), net_costs);
+    }
+  }
+
+  // Claims the first column at which `vector_at` has the number `best`.
+  template <class Number, class VectorAt>
+  BOXOPS_INLINE void claim(int32_t row, Number best, VectorAt vector_at) {
     // Several vectors at a time, since it is hard to predict where this ends.
     int64_t first = -64;
     uint64_t found = 0;
     while (!found) {
       first += 64;
-      for (int64_t i = 0; i < lesser<int64_t>(64, width_ - first); i += kStep) {
-        found |= bits(net_costs(first + i) == best) << i;
+      for (int64_t i = 0; i < lesser<int64_t>(64, width_ - first); i += kLanes<Number>) {
+        found |= bits(vector_at(first + i) == best) << i;
       }
     }
     const int32_t column = int32_t(first + lowest_bit(found));
@@ -184,11 +209,11 @@ class MatrixSearch {
 
   const CostMatrix<T>& costs_;
   const int64_t width_;
-  // For each column. `tie_rank` and `from` are as wide as a distance, to share its vectors' lanes.
+  // For each column. `tie_rank` is a double, to share the lanes of the distances.
   Scratch<double> prices_, distances_, ranks_;
-  Scratch<int64_t> wide_from_;
   Scratch<int32_t> from_;
   Scratch<Nearest> settled_;
+  Scratch<T> row_least_;  // each row's least cost
   int32_t settled_count_ = 0;
 
  public:
