@@ -60,6 +60,7 @@ add_library(
   csrc/api/matching.cpp
   csrc/api/names.cpp
   csrc/api/overlap.cpp
+  csrc/api/polygons.cpp
   csrc/api/results.cpp
   csrc/api/suppression.cpp
   csrc/api/task_aligned.cpp

@@ -120,7 +120,7 @@ def write_files(size: Size, folder: Path) -> None:
         (folder / f"{name}.json").write_bytes(msgspec.json.encode(data))
 
 
-def _stats(report: Report) -> list[Any]:
+def stats_of(report: Report) -> list[Any]:
     return [-1 if value is None else value for value in (report.stats or {}).values()]
 
 
@@ -140,7 +140,7 @@ def _evaluator(size: Size) -> Run:
         start, evaluator = time.perf_counter(), Evaluator(max_detections=CAP)
         for first in range(0, size.images, BATCH):
             evaluator.update(predictions[first : first + BATCH], targets[first : first + BATCH])
-        return _stats(evaluator.compute()), time.perf_counter() - start
+        return stats_of(evaluator.compute()), time.perf_counter() - start
 
     return run
 
@@ -194,7 +194,7 @@ def measure(name: str, size: Size, folder: Path, seconds: float) -> Measurement:
         run = (
             _peer(name, *files)
             if name in PEERS
-            else lambda: (_stats(evaluate(*files, max_detections=CAP)), None)
+            else lambda: (stats_of(evaluate(*files, max_detections=CAP)), None)
         )
     results = []
 

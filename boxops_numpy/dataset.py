@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
+
+from boxops_numpy import _core
+from boxops_numpy._formats import ROTATED_FORMATS
 
 FORMATS = ("xywh", "xyxy", "cxcywh")
 
@@ -19,7 +22,8 @@ class Boxes:
 
     images: np.ndarray
     labels: np.ndarray
-    xywh: np.ndarray  # float64
+    xywh: np.ndarray  # float64; of a rotated box, its bounds
+    corners: np.ndarray | None = field(default=None, kw_only=True)  # [N, 8] if they are rotated
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -27,11 +31,33 @@ class Boxes:
     def __getitem__(self: SomeBoxes, rows: np.ndarray) -> SomeBoxes:
         """The rows with these indices, or under this mask."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return type(self)(**{name: column.take(rows, 0) for name, column in vars(self).items()})
+        columns = ((name, column) for name, column in vars(self).items() if column is not None)
+        return type(self)(**{name: column.take(rows, 0) for name, column in columns})
 
     @property
     def xyxy(self) -> np.ndarray:
         return from_xywh(self.xywh, "xyxy")
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """The boxes as the kernels take them, in the format `fmt`."""
+        return self.xyxy if self.corners is None else self.corners
+
+    @property
+    def fmt(self) -> str:
+        return "xyxy" if self.corners is None else "xyxyxyxy"
+
+    def as_rotated(self: SomeBoxes) -> SomeBoxes:
+        """Upright boxes become polygons. One that is inside out becomes a point."""
+        if self.corners is not None:
+            return self
+        corners = as_corners(self.xyxy) * ~are_inverted(self.xywh)[:, None]
+        return replace(self, corners=corners)
+
+    def scaled(self: SomeBoxes, sizes: np.ndarray) -> SomeBoxes:
+        """With each box's x and y multiplied by its row of `sizes`."""
+        corners = None if self.corners is None else self.corners * np.tile(sizes, 4)
+        return replace(self, xywh=self.xywh * np.tile(sizes, 2), corners=corners)
 
     def rows_by_image(self, count: int) -> list[np.ndarray]:
         ends = np.cumsum(np.bincount(self.images, minlength=count))
@@ -60,6 +86,25 @@ class Dataset:
     in_pixels: bool = True  # else in fractions of images whose sizes are unknown
     notes: list[str] = field(default_factory=list)
     min_score: float | None = None  # detections below it were left out
+
+
+def geometry(boxes: np.ndarray, fmt: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """The `xywh` and `corners` of `Boxes`, from float64 boxes, which it may overwrite."""
+    if fmt not in ROTATED_FORMATS:
+        return to_xywh(boxes, fmt), None
+    corners, xywh = _core.polygons(boxes, fmt)
+    return xywh, corners
+
+
+def as_corners(shapes: np.ndarray) -> np.ndarray:
+    """Corners `[N, 8]`, from those or from xyxy boxes."""
+    return shapes[:, [0, 1, 2, 1, 2, 3, 0, 3]] if shapes.shape[1] == 4 else shapes
+
+
+def are_tilted(corners: np.ndarray) -> np.ndarray:
+    """The mask of the polygons `[N, 8]` with an edge that runs along neither axis."""
+    edges = np.roll(corners, 2, 1) - corners
+    return ((edges[:, ::2] != 0) & (edges[:, 1::2] != 0)).any(1)
 
 
 def to_xywh(boxes: np.ndarray, fmt: str) -> np.ndarray:

@@ -11,6 +11,7 @@ import pytest
 # .ci/run installs these. Elsewhere their tests skip without them.
 OPTIONAL = (
     "ensemble_boxes",
+    "hotcoco",
     "openvino",
     "sahi",
     "supervision",

@@ -178,7 +178,7 @@ def test_an_error_is_one_line_and_changes_nothing(tmp_path, capsys, command, mes
 
 
 def test_a_failure_midway_leaves_no_output(tmp_path, monkeypatch):
-    def fail_on_the_second(contents, *others):
+    def fail_on_the_second(file, contents, *others):
         if not contents:
             raise OSError("no space left")
         return ""

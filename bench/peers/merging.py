@@ -58,6 +58,7 @@ def _supervision_fuse(boxes: list[Tensor], scores: list[Tensor], labels: list[Te
     import supervision
 
     xyxy, confidence, class_id = map(np.concatenate, (boxes, scores, labels))
+    class_id = class_id.astype(np.int16)  # with a wider type it warns on every call
     found = supervision.Detections(xyxy, confidence=confidence, class_id=class_id)
     return Prepared(
         partial(found.with_fusion, 0.55, num_models=len(boxes)), lambda fused: fused.confidence

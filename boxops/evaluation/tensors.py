@@ -43,13 +43,15 @@ class Evaluator(evaluation.Evaluator):
         return [batch for rank in ranks for batch in rank]
 
 
-def draw_nms(boxes: Tensor, keep: Tensor, photo: Any = None) -> "Figure":
-    """A Matplotlib figure of xyxy `boxes` `[N, 4]`: those in `keep` against the rest.
+def draw_nms(boxes: Tensor, keep: Tensor, photo: Any = None, *, fmt: str = "xyxy") -> "Figure":
+    """A Matplotlib figure of `boxes` `[N, 4]`, in any `fmt`: those in `keep` against the rest.
 
     `keep` is indices or a mask. `photo` is a path, a PIL image, an `[H, W, 3]` array or a
     `[3, H, W]` tensor.
     """
-    return evaluation.draw_nms(_from_tensor(boxes), _from_tensor(keep), _channels_last(photo))
+    return evaluation.draw_nms(
+        _from_tensor(boxes), _from_tensor(keep), _channels_last(photo), fmt=fmt
+    )
 
 
 def draw_matches(
@@ -60,6 +62,7 @@ def draw_matches(
     protocol: str = "coco",
     iou_threshold: float = 0.5,
     names: Names = None,
+    fmt: str = "xyxy",
 ) -> "Figure":
     """A Matplotlib figure of one image's true positives, false positives and misses.
 
@@ -72,6 +75,7 @@ def draw_matches(
         protocol=protocol,
         iou_threshold=iou_threshold,
         names=names,
+        fmt=fmt,
     )
 
 

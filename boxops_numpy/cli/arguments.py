@@ -114,6 +114,11 @@ def _suppression(command: ArgumentParser, sigma_help: str, several: bool = False
     add("--soft", choices=("gaussian", "linear"), help="lower the scores of overlapping boxes")
     add = group.add_argument
     add(
+        "--merge",
+        choices=("enclose", "mean"),
+        help="a kept box takes in those that it suppresses: their bounds, or mean by score",
+    )
+    add(
         "--sigma",
         type=numbers if several else float,
         metavar="S" + ",..." * several,
@@ -129,8 +134,9 @@ def _reading(command: ArgumentParser, *roles: str) -> None:
         add(
             f"--{role}-layout",
             metavar="LAYOUT",
-            help="xyxy, xywh or cxcywh for plain text or a JSON bbox; or yolo, voc, coco or "
-            "voc-results (default: by extension or header, and xyxy for plain text)",
+            help="xyxy, xywh or cxcywh for plain text or a JSON bbox; yolo, voc, coco or "
+            "voc-results; dota or yolo-obb for rotated boxes "
+            "(default: by extension or header, and xyxy for plain text)",
         )
         add(
             f"--{role}-relative", action="store_true", help="coordinates are fractions of the image"

@@ -71,11 +71,11 @@ def _suppression(arguments: Namespace) -> tuple[str, Groups, list[str]]:
     image = _choose(arguments, side.images.ids, side.images.titles)
     least_score = -math.inf if arguments.min_score is None else arguments.min_score
     found = side.boxes[(side.boxes.images == image) & (side.boxes.scores >= least_score)]
-    if arguments.image_sizes:
-        found = images.own_pixels(side, found, images.resolve(arguments.image_sizes))
+    if arguments.image_sizes and side.relative:
+        found = found.scaled(images.own_sizes(side, found, images.resolve(arguments.image_sizes)))
     found = found[np.argsort(-found.scores, kind="stable")]
     kept, _ = Suppression(arguments.iou).apply(found)
     numbers = ClassNumbers(side.source.first_class, side.source.numbering)
     classes = named(side, numbers.of_detections(side.classes.ids, list(side.names))).titles
-    groups = nms_groups(found.xyxy, kept, captions(found[kept], classes))
+    groups = nms_groups(found.shapes, kept, captions(found[kept], classes))
     return side.images.titles[image], groups, notes

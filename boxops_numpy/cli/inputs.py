@@ -11,6 +11,7 @@ from boxops_numpy.evaluation.suppression import Suppression
 from boxops_numpy.files import Source, Subset, image_names, images, load, yolo
 from boxops_numpy.files.outputs import check_output
 from boxops_numpy.files.reading import inverted_boxes, read
+from boxops_numpy.files.rotation import check_rotation
 from boxops_numpy.files.side import Side
 
 _INPUTS = ("truth", "detections", "names", "truth_names", "detection_names", "photo", "subset")
@@ -44,12 +45,13 @@ def dataset(arguments: Namespace, protocol: Protocol, subset: Subset) -> Dataset
 def detections_alone(arguments: Namespace) -> tuple[Side, list[str]]:
     """The detections, where there is no truth, and the notes on them."""
     side = read(source(arguments, "detection"), "detection")
+    on_rotation = check_rotation({"detection": side}, arguments.as_given)
     fault, notes = inverted_boxes(side, "detection", arguments.as_given)
     if fault:
         raise ValueError(fault)
     if not arguments.as_given:
         readings.check_alone(side.boxes.xywh, side.fmt)
-    return side, [*side.notes, *notes]
+    return side, [*side.notes, *on_rotation, *notes]
 
 
 def photos(arguments: Namespace) -> images.Photos | None:
@@ -65,8 +67,13 @@ def photos(arguments: Namespace) -> images.Photos | None:
 def suppression(arguments: Namespace, thresholds: Any) -> tuple[Suppression, str, Any]:
     """The method, the name of its one setting, and what was given for that, if anything."""
     method = Suppression(
-        class_agnostic=arguments.class_agnostic, metric=arguments.metric, soft=arguments.soft
+        class_agnostic=arguments.class_agnostic,
+        metric=arguments.metric,
+        soft=arguments.soft,
+        merge=arguments.merge,
     )
+    if method.soft and method.merge:
+        raise ValueError("--soft lowers scores and --merge joins boxes: choose one")
     gaussian = arguments.soft == "gaussian"
     if gaussian and thresholds is not None:
         raise ValueError("--soft gaussian has no IoU threshold: it takes --sigma")

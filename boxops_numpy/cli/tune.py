@@ -29,8 +29,8 @@ def run(arguments: Namespace) -> tuple[dict[str, Any], str]:
     values = sorted(values or _VALUES)
     trials: list[dict[str, Any]] = []
     for value in progress(values, "tuning"):
-        kept, scores = replace(method, **{setting: value}).apply(raw)
-        report = score(replace(dataset, detections=replace(raw[kept], scores=scores)), protocol)
+        kept, results = replace(method, **{setting: value}).apply(raw)
+        report = score(replace(dataset, detections=results), protocol)
         trials.append({setting: value, "mAP": report.mAP, "kept": len(kept)})
     best = max(trials, key=lambda trial: trial["mAP"])
     notes = unfiltered.notes

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxops_numpy import readings
+from boxops_numpy._formats import ROTATED_FORMATS, box_width
 from boxops_numpy.dataset import (
     Dataset,
     Id,
@@ -17,9 +18,9 @@ from boxops_numpy.dataset import (
     are_fractions,
     are_inverted,
     distinct_names,
+    geometry,
     id_order,
     many_are_inverted,
-    to_xywh,
 )
 from boxops_numpy.readings.choices import ClassNumbers
 
@@ -27,6 +28,7 @@ Items = Sequence[Mapping[str, Any]]
 Names = Sequence[str] | Mapping[int, str] | None
 
 _OPTIONAL = {"area": np.nan, "iscrowd": 0, "difficult": 0}
+_FEWEST_ANGLES = 20  # that can tell their unit
 _TABLED_LABELS = 1 << 20  # smaller labels are numbered through a table, which needs no sort
 
 
@@ -58,7 +60,8 @@ class Batch:
     targets: Columns
 
 
-def read_batch(predictions: Items, targets: Items, copier: Copier = ARRAYS) -> Batch:
+def read_batch(predictions: Items, targets: Items, fmt: str, copier: Copier = ARRAYS) -> Batch:
+    width = box_width("fmt", fmt)
     for name, items in (("predictions", predictions), ("targets", targets)):
         if not isinstance(items, Sequence) or not all(hasattr(item, "get") for item in items):
             raise TypeError(f"{name} must be a list with a dict for each image, got {items!r:.80}")
@@ -67,8 +70,8 @@ def read_batch(predictions: Items, targets: Items, copier: Copier = ARRAYS) -> B
             "predictions and targets must have the same length, "
             f"got {len(predictions)} and {len(targets)}"
         )
-    found = _read_side("predictions", predictions, ("labels", "scores"), {}, copier)
-    wanted = _read_side("targets", targets, ("labels",), _OPTIONAL, copier)
+    found = _read_side("predictions", predictions, width, ("labels", "scores"), {}, copier)
+    wanted = _read_side("targets", targets, width, ("labels",), _OPTIONAL, copier)
     ids = [t.get("image_id", p.get("image_id")) for p, t in zip(predictions, targets, strict=True)]
     return Batch([_image_id(key) for key in ids], found, wanted)
 
@@ -83,7 +86,12 @@ def _image_id(key: Any) -> Id | None:
 
 
 def _read_side(
-    name: str, items: Items, required: Sequence[str], optional: Mapping[str, float], copier: Copier
+    name: str,
+    items: Items,
+    width: int,
+    required: Sequence[str],
+    optional: Mapping[str, float],
+    copier: Copier,
 ) -> Columns:
     def values_of(key: str) -> list[Any]:
         try:
@@ -97,7 +105,7 @@ def _read_side(
         fill = optional[key]
         return [item.get(key, np.full(n, fill)) for item, n in zip(items, counts, strict=True)]
 
-    boxes, counts = _join(name, "boxes", values_of("boxes"), None, copier)
+    boxes, counts = _join(name, "boxes", values_of("boxes"), None, copier, (width,))
     values = {"boxes": boxes}
     for key in required:
         values[key] = _join(name, key, values_of(key), counts, copier)[0]
@@ -122,26 +130,32 @@ def _read_side(
 
 
 def _join(
-    name: str, key: str, values: list[Any], counts: list[int] | None, copier: Copier
+    name: str,
+    key: str,
+    values: list[Any],
+    counts: list[int] | None,
+    copier: Copier,
+    row: tuple[int, ...] = (),
 ) -> tuple[np.ndarray, list[int]]:
-    """A copy of the values end to end, and their lengths: `counts`, or any if they are boxes."""
-    row = (4,) if counts is None else ()
+    """A copy of the values end to end, and their lengths: `counts`, or any for boxes of a `row`."""
     with suppress(AttributeError, RuntimeError, TypeError, ValueError):
         joined, sizes = copier.concatenate(values)
-        lengths = [size // 4 for size in sizes] if row else sizes
+        lengths = [size // row[0] for size in sizes] if row else sizes
         # One empty array of floats turns all labels into floats, which may round them.
         kinds = "biu" if key == "labels" else "biuf"
         if joined.shape[1:] == row and counts in (None, lengths) and joined.dtype.kind in kinds:
             return joined, lengths
     # Lists, mixed devices, or a mistake.
     arrays = [
-        _checked(f"{name}[{i}][{key!r}]", value, None if counts is None else counts[i], copier)
+        _checked(f"{name}[{i}][{key!r}]", value, None if counts is None else counts[i], row, copier)
         for i, value in enumerate(values)
     ]
     return np.concatenate([np.empty((0, *row), bool), *arrays]), list(map(len, arrays))
 
 
-def _checked(name: str, value: Any, length: int | None, copier: Copier) -> np.ndarray:
+def _checked(
+    name: str, value: Any, length: int | None, row: tuple[int, ...], copier: Copier
+) -> np.ndarray:
     try:
         array = np.asarray(copier.convert(value))
     except (RuntimeError, TypeError, ValueError):
@@ -149,9 +163,10 @@ def _checked(name: str, value: Any, length: int | None, copier: Copier) -> np.nd
     if array is None or array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be an array of numbers, got {value!r:.80}")
     if not array.size:
-        array = np.empty((0, 4) if length is None else 0, bool)  # widens no other array's type
-    if length is None and array.shape[1:] != (4,):
-        raise ValueError(f"{name} must have shape [N, 4], got {list(array.shape)}")
+        array = np.empty((0, *row), bool)  # widens no other array's type
+    if length is None and array.shape[1:] != row:
+        hint = ". Check the evaluator's fmt" * (array.shape[1:] in ((4,), (5,), (8,)))
+        raise ValueError(f"{name} must have shape [N, {row[0]}], got {list(array.shape)}{hint}")
     if length is not None and array.shape != (length,):
         raise ValueError(
             f"{name} must have shape [{length}], a value for each box, got {list(array.shape)}"
@@ -161,7 +176,7 @@ def _checked(name: str, value: Any, length: int | None, copier: Copier) -> np.nd
 
 def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = True) -> Dataset:
     """All batches as one data set. Of the images with one id, the first counts."""
-    batches = batches or [read_batch([], [])]
+    batches = batches or [read_batch([], [], fmt)]
     image_ids = [key for batch in batches for key in batch.image_ids]
     images, places = _order_images(image_ids)
     predictions = _concatenate([batch.predictions for batch in batches])
@@ -174,12 +189,18 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = Tru
     known = names if isinstance(names, Mapping) else dict(enumerate(() if names is None else names))
     if names is not None and (unnamed := [i for i in ids if i not in known]):
         raise ValueError(f"names must have an entry for each label, got none for {unnamed[0]}")
-    xywh, notes = to_xywh(wanted["boxes"], fmt), []
-    fault = None
-    if negative := np.count_nonzero(are_inverted(xywh)):
+    xywh, corners = geometry(wanted["boxes"], fmt)
+    found_xywh, found_corners = geometry(found["boxes"], fmt)
+    notes, fault = [], None
+    has_angles = fmt in ("cxcywhr", "xywhr")
+    if has_angles and (role := _in_radians(wanted["boxes"][:, 4], found["boxes"][:, 4])):
+        notes.append(f"all angles of the {role} are within 3.15 of 0: are they radians?")
+        fault = f"{notes[0]} Convert them to counter-clockwise degrees, or pass as_given=True."
+    sized = wanted["boxes"] if has_angles else xywh
+    if negative := np.count_nonzero(are_inverted(sized)):
         notes.append(f"truths with a negative width or height: {negative:,}. Are they {fmt}?")
-        if many_are_inverted(xywh):
-            fault = f"{notes[0]} Pass their fmt, or as_given=True to count them as misses."
+        if many_are_inverted(sized):
+            fault = f"{notes[-1]} Pass their fmt, or as_given=True to count them as misses."
     if are_fractions(xywh):
         notes.append("the truths look like fractions of the image's size, but are read as pixels")
     dataset = Dataset(
@@ -190,18 +211,31 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = Tru
             wanted["area"],
             wanted["iscrowd"] != 0,
             wanted["difficult"] != 0,
+            corners=corners,
         ),
-        ScoredBoxes(found["images"], labels, to_xywh(found["boxes"], fmt), found["scores"]),
+        ScoredBoxes(found["images"], labels, found_xywh, found["scores"], corners=found_corners),
         images,
         distinct_names(ids, [str(known.get(i, i)) for i in ids]),
         notes=notes,
     )
     if not as_given:
+        given = None if fmt in ROTATED_FORMATS else fmt
         choices = readings.Readings(
-            (fmt, fmt), classes=_other_numberings(ids, truth_labels), fault=fault, from_files=False
+            (given, given),
+            classes=_other_numberings(ids, truth_labels),
+            fault=fault,
+            from_files=False,
         )
         readings.check(dataset, choices)
     return dataset
+
+
+def _in_radians(truths: np.ndarray, predictions: np.ndarray) -> str | None:
+    """The side whose angles spread as radians do, if any. As degrees they would hardly turn."""
+    for role, angles in (("truths", truths), ("predictions", predictions)):
+        if len(angles) >= _FEWEST_ANGLES and 0.75 < abs(angles).max() < 3.15 and (angles % 1).any():
+            return role
+    return None
 
 
 def _other_numberings(ids: list[int], truth_labels: np.ndarray) -> Iterator[readings.Renumbering]:

@@ -13,14 +13,16 @@ def diagnosis(dataset: Dataset, iou_threshold: float) -> dict[str, Any]:
     """Matches each image optimally, whatever the labels, and sums over the images."""
     truths = dataset.truths[~(dataset.truths.crowd | dataset.truths.difficult)]
     detections = dataset.detections
-    truth_boxes, boxes, count = truths.xyxy, detections.xyxy, len(dataset.images)
+    truth_boxes, boxes, count = truths.shapes, detections.shapes, len(dataset.images)
     images = list(zip(detections.rows_by_image(count), truths.rows_by_image(count), strict=True))
 
     ious: list[float] = []
     agreements: list[bool] = []
     for rows, truth_rows in progress(images, "diagnosing"):
         scores = detections.scores[rows]
-        pairs, their_ious = match_boxes(boxes[rows], truth_boxes[truth_rows], scores=scores)
+        pairs, their_ious = match_boxes(
+            boxes[rows], truth_boxes[truth_rows], scores=scores, fmt=truths.fmt
+        )
         i, j = pairs.T
         ious += their_ious.tolist()
         agreements += (detections.labels[rows[i]] == truths.labels[truth_rows[j]]).tolist()

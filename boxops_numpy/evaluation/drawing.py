@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boxops_numpy import _core
-from boxops_numpy.dataset import Dataset, ScoredBoxes
+from boxops_numpy._formats import box_width
+from boxops_numpy.dataset import Dataset, ScoredBoxes, from_xywh, geometry
 from boxops_numpy.evaluation.batches import Names, merge, read_batch
 from boxops_numpy.evaluation.protocols import Protocol
 
@@ -17,17 +18,21 @@ if TYPE_CHECKING:  # Matplotlib is slow to import
     from boxops_numpy.plots.overlay import Groups
 
 
-def draw_nms(boxes: ArrayLike, keep: ArrayLike, photo: Any = None) -> "Figure":
-    """A Matplotlib figure of xyxy `boxes` `[N, 4]`: those in `keep` against the rest.
+def draw_nms(
+    boxes: ArrayLike, keep: ArrayLike, photo: Any = None, *, fmt: str = "xyxy"
+) -> "Figure":
+    """A Matplotlib figure of `boxes` `[N, 4]`, in any `fmt`: those in `keep` against the rest.
 
     `keep` is indices or a mask. `photo` is a path, a PIL image or an `[H, W, 3]` array.
     """
     from boxops_numpy.plots.overlay import overlay
 
-    boxes, keep = np.asarray(boxes, np.float64), np.asarray(keep)
-    if boxes.ndim != 2 or boxes.shape[1] != 4:
-        raise ValueError(f"boxes must have shape [N, 4], got {list(boxes.shape)}")
-    return overlay(nms_groups(boxes, keep if keep.dtype == bool else keep.astype(int), ()), photo)
+    boxes, keep = np.array(boxes, np.float64), np.asarray(keep)
+    if boxes.shape[1:] != (width := box_width("fmt", fmt),):
+        raise ValueError(f"boxes must have shape [N, {width}], got {list(boxes.shape)}")
+    xywh, corners = geometry(boxes, fmt)
+    shapes = from_xywh(xywh, "xyxy") if corners is None else corners
+    return overlay(nms_groups(shapes, keep if keep.dtype == bool else keep.astype(int), ()), photo)
 
 
 def draw_matches(
@@ -38,6 +43,7 @@ def draw_matches(
     protocol: str = "coco",
     iou_threshold: float = 0.5,
     names: Names = None,
+    fmt: str = "xyxy",
 ) -> "Figure":
     """A Matplotlib figure of one image's true positives, false positives and misses.
 
@@ -45,7 +51,7 @@ def draw_matches(
     """
     from boxops_numpy.plots.overlay import overlay
 
-    dataset = merge([read_batch([prediction], [target])], "xyxy", names)
+    dataset = merge([read_batch([prediction], [target], fmt)], fmt, names)
     return overlay(
         match_groups(dataset, Protocol(protocol, iou_threshold).suited_to(dataset)), photo
     )
@@ -68,8 +74,8 @@ def match_groups(dataset: Dataset, protocol: Protocol) -> "Groups":
     missed = truths[protocol.missed(truths, matches)]
     ignored = detections[matches < _core.FALSE_POSITIVE]
     return {
-        **({"ignored": (ignored.xyxy, ())} if len(ignored) else {}),
-        "FP": (wrong.xyxy, captions(wrong, classes)),
-        "FN": (missed.xyxy, [classes[label] for label in missed.labels]),
-        "TP": (right.xyxy, captions(right, classes)),
+        **({"ignored": (ignored.shapes, ())} if len(ignored) else {}),
+        "FP": (wrong.shapes, captions(wrong, classes)),
+        "FN": (missed.shapes, [classes[label] for label in missed.labels]),
+        "TP": (right.shapes, captions(right, classes)),
     }

@@ -1,6 +1,6 @@
 """The way in for arrays from a validation loop."""
 
-from boxops_numpy.dataset import FORMATS
+from boxops_numpy._formats import box_width
 from boxops_numpy.evaluation.batches import ARRAYS, Batch, Items, Names, merge, read_batch
 from boxops_numpy.evaluation.protocols import Protocol, Thresholds
 from boxops_numpy.evaluation.report import Report
@@ -12,7 +12,8 @@ class Evaluator:
 
     Args:
         protocol, iou_thresholds, max_detections, diagnose, as_given: as in `evaluate`.
-        fmt: of all boxes, in pixels: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+        fmt: of all boxes, in pixels: `"xyxy"`, `"xywh"` or `"cxcywh"`; or, for rotated boxes,
+            `"cxcywhr"`, `"xywhr"` (both in counter-clockwise degrees) or `"xyxyxyxy"`.
         names: a list or a dict that gives each label its name in the report.
     """
 
@@ -29,15 +30,14 @@ class Evaluator:
         names: Names = None,
         as_given: bool = False,
     ) -> None:
-        if fmt not in FORMATS:
-            raise ValueError(f"fmt must be 'xyxy', 'xywh' or 'cxcywh', got {fmt!r}")
+        box_width("fmt", fmt)  # refuses an unknown one
         self._protocol = Protocol(protocol, iou_thresholds, max_detections)
         self._diagnose, self._fmt, self._names = diagnose, fmt, names
         self._as_given = as_given
         self._batches: list[Batch] = []
 
     def update(self, predictions: Items, targets: Items) -> None:
-        """Copies a batch: a dict for each image.
+        """Copies a batch: a dict for each image. A rotated box has 5 or 8 numbers, not 4.
 
         Args:
             predictions: `boxes` `[N, 4]`, `scores` `[N]` and `labels` `[N]`.
@@ -45,7 +45,7 @@ class Evaluator:
                 `difficult`, each `[M]`, and an `image_id`. A repeated id counts once, and must
                 come with the same truths.
         """
-        self._batches.append(read_batch(predictions, targets, self._copier))
+        self._batches.append(read_batch(predictions, targets, self._fmt, self._copier))
 
     def compute(self, *, all_ranks: bool = True) -> Report:
         """The report on all updates so far.

@@ -67,7 +67,7 @@ class Protocol:
 
     def suited_to(self, dataset: Dataset) -> "Protocol":
         """These rules, without a default cap that would put some of the truths out of reach."""
-        if self.voc:
+        if self.voc and dataset.truths.corners is None:
             _check_pixels(dataset, self.name)
         if self._cap_is_given or self.voc or _most_of_one_class(dataset, self.cap) <= self.cap:
             return self
@@ -85,11 +85,10 @@ class Protocol:
     def apply(
         self, truths: Truths, detections: ScoredBoxes, classes: int, by_area: bool = False
     ) -> Outcome:
-        own_areas = truths.xywh[:, 2] * truths.xywh[:, 3]
         arrays = _core.evaluate(
             classes=classes,
             truths=truths,
-            areas=np.where(truths.areas > 0, truths.areas, own_areas),
+            areas=truths.areas,
             ignored=self.ignores(truths),
             detections=detections,
             scores=detections.scores,

@@ -4,7 +4,7 @@ import codecs
 import re
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ from boxops_numpy.files.side import (
     MAX_JSON_BYTES,
     SWAPPED,
     Catalog,
+    Edit,
     Numbering,
     Side,
     as_id,
@@ -37,6 +38,8 @@ _LIST = re.compile(rb"\s*\[")
 # an unusual spelling lets `rewrite` turn them back.
 _NON_FINITE = {b"NaN": b'"nAn"', b"Infinity": b'"iNf"', b"-Infinity": b'"-iNf"'}
 _STRING_OR_NON_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity')
+# Other tools keep a rotated box beside its bounds. The two ends of a file are enough to tell.
+_ROTATION, _END_BYTES = re.compile(rb'"(rbox|obb)"\s*:\s*\['), 1 << 14
 # Keys that tell other tools' files, at the top or in the first item of a list.
 _OTHER_FORMATS = {
     "LabelMe's JSON": [{"shapes"}],
@@ -193,6 +196,7 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
         parts.append(_columns(piece, images, classes, scored))
         if scored and piece and piece[0].file_name:  # as in ultralytics' results
             file_names.update({box.image_id: box.file_name for box in piece})
+    rotation = _ROTATION.search(data[:_END_BYTES] + data[-_END_BYTES:])
     del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
     with np.errstate(all="ignore"):  # what is not finite is reported later, with its place
@@ -226,6 +230,7 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
         np.array(sizes, float) if sizes else np.zeros((len(images.ids), 2)),
         locate,
         fmt,
+        unread_rotation=rotation and f"`{rotation[1].decode()}` suggests rotated boxes",
     )
 
 
@@ -247,15 +252,19 @@ def _columns(
     return *common, areas, crowd > 0, difficult > 0
 
 
-def rewrite(file: Path, kept: np.ndarray, scores: np.ndarray, changed: np.ndarray) -> bytes:
-    """The file with only the detections `kept`. Where those have `changed`, they get `scores`."""
+def rewrite(file: Path, kept: np.ndarray, edits: Mapping[int, Edit], areas: np.ndarray) -> bytes:
+    """The file with only the detections `kept`. `edits` and `areas` go by place among those."""
     fields = dict[str, msgspec.Raw]
     document = _decode(file, _contents(file), list[msgspec.Raw] | fields)
     listed = isinstance(document, list)
     items = document if listed else _decode(file, bytes(document["annotations"]), list[msgspec.Raw])
     items = [items[row] for row in kept.tolist()]
-    for row, score in zip(np.flatnonzero(changed).tolist(), scores[changed].tolist(), strict=True):
-        items[row] = {**_decode(file, items[row], fields), "score": score}
+    for row, edit in edits.items():
+        item = items[row] = {**_decode(file, items[row], fields), "score": edit.score}
+        if edit.box:
+            item["bbox"] = edit.box
+            if "area" in item and "segmentation" not in item:  # else it is the mask's
+                item["area"] = areas[row].item()
     data = msgspec.json.encode(items if listed else {**document, "annotations": items})
     for word, quoted in _NON_FINITE.items():
         data = data.replace(quoted, word)

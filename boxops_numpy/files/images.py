@@ -3,13 +3,12 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from boxops_numpy.dataset import SomeBoxes
+from boxops_numpy.dataset import Boxes, SomeBoxes
 from boxops_numpy.files import image_names
 from boxops_numpy.files.finding import walk
 from boxops_numpy.files.side import Side, as_name
@@ -115,8 +114,16 @@ def complete(sizes: np.ndarray, names: Sequence[str], known: KnownSizes) -> np.n
 
 def in_pixels(side: Side, boxes: SomeBoxes, sizes: np.ndarray, names: Sequence[str]) -> SomeBoxes:
     """`boxes` are the side's, with `images` that index `sizes` and `names`."""
-    if not side.relative:
-        return boxes
+    return boxes.scaled(_size_of_each(side, boxes, sizes, names)) if side.relative else boxes
+
+
+def own_sizes(side: Side, boxes: Boxes, known: KnownSizes) -> np.ndarray:
+    """The image's size for some of the side's boxes, where there is no other side to know it."""
+    names = side.images.titles
+    return _size_of_each(side, boxes, complete(side.sizes, names, known), names)
+
+
+def _size_of_each(side: Side, boxes: Boxes, sizes: np.ndarray, names: Sequence[str]) -> np.ndarray:
     if not (known := are_known(sizes)[boxes.images]).all():
         row = int(known.argmin())
         place = side.locate(row) if len(boxes) == len(side.boxes) else side.source.path
@@ -124,11 +131,4 @@ def in_pixels(side: Side, boxes: SomeBoxes, sizes: np.ndarray, names: Sequence[s
             f"{place}: the coordinates are relative, and the size of the image "
             f"{names[boxes.images[row]]!r} is unknown. {ASK_FOR_SIZES}"
         )
-    return replace(boxes, xywh=boxes.xywh * np.tile(sizes, 2)[boxes.images])
-
-
-def own_pixels(side: Side[SomeBoxes], boxes: SomeBoxes, known: KnownSizes) -> SomeBoxes:
-    """Some of the side's boxes in pixels, where there is no other side to know the sizes."""
-    names = side.images.titles
-    sizes = complete(side.sizes, names, known) if side.relative else side.sizes
-    return in_pixels(side, boxes, sizes, names)
+    return sizes[boxes.images]

@@ -144,7 +144,7 @@ def _no_such_image(truth: Side, found: Side, image: int) -> str:
     key = (found.images.names or found.images.ids)[image]
     known = some(truth.images.titles if by_name else truth.images.ids)
     is_class = any(str(key).endswith(name) for name in truth.classes.names or ())
-    hint = " For a file for each class, pass --detection-layout voc-results." * is_class
+    hint = " For a file for each class, pass --detection-layout voc-results or dota." * is_class
     return f"{place}: the truth has no image {key!r}. It has {known}.{hint}"
 
 

@@ -13,6 +13,7 @@ from boxops_numpy.files.images import ImageSizes, Photos
 from boxops_numpy.files.join_classes import join_classes
 from boxops_numpy.files.join_images import JoinedImages, Subset
 from boxops_numpy.files.reading import inverted_boxes, read
+from boxops_numpy.files.rotation import check_rotation
 from boxops_numpy.files.side import Side, Source
 
 
@@ -30,7 +31,9 @@ def load(
     if min_score is not None and math.isnan(min_score):
         raise ValueError("min_score must be a number, got nan")
     truth = read(truth_source, "truth")
-    found = read(detection_source, "detection", Path(truth.source.path) if truth.photos else None)
+    found = read(detection_source, "detection", truth)
+    on_rotation = check_rotation({"truth": truth, "detection": found}, as_given)
+    rotated = truth.boxes.corners is not None or found.boxes.corners is not None
     known_sizes = images.resolve(image_sizes, truth)
     photos = known_sizes if isinstance(known_sizes, Photos) else None
     joined = join_images.join_images(truth, found, voc, photos, subset, join_by)
@@ -38,8 +41,10 @@ def load(
     truths = _renumbered(truth.boxes, joined.of_truth, classes.of_truth)
     detections = _renumbered(found.boxes, joined.of_detections, classes.of_detections)
     truths, detections, sizes, in_pixels = _in_pixels(
-        truth, truths, found, detections, joined, known_sizes, voc
+        truth, truths, found, detections, joined, known_sizes, voc and not rotated
     )
+    if rotated:
+        truths, detections = truths.as_rotated(), detections.as_rotated()
 
     faults, notes = [joined.fault, classes.fault], [*truth.notes, *found.notes, *classes.notes]
     if not in_pixels and not voc:
@@ -48,7 +53,7 @@ def load(
         fault, remarks = inverted_boxes(side, role, as_given)
         faults.append(fault)
         notes += remarks if len(boxes) else [f"there are no {role}s"]
-    notes += joined.notes
+    notes += on_rotation + joined.notes
     dataset = Dataset(
         truths, detections, joined.ids, classes.names, joined.names, in_pixels, notes, min_score
     )
@@ -93,7 +98,7 @@ def _in_pixels(
     detections: ScoredBoxes,
     joined: JoinedImages,
     known_sizes: images.KnownSizes,
-    voc: bool,
+    adds_a_pixel: bool,
 ) -> tuple[Truths, ScoredBoxes, np.ndarray, bool]:
     """Both sides in one unit, the images' sizes, and whether that unit is the pixel."""
     sizes = np.zeros((len(joined.ids), 2))
@@ -106,7 +111,7 @@ def _in_pixels(
     if known_sizes is None:
         idle = ~images.are_known(sizes)  # those whose size changes no match
         # IoU needs no sizes if both sides are relative, but for the pixel that VOC adds.
-        if voc or truth.relative != found.relative:
+        if adds_a_pixel or truth.relative != found.relative:
             idle[np.intersect1d(truths.images, detections.images)] = False
         sizes[idle] = 1
         in_pixels = not any(

@@ -7,17 +7,17 @@ import numpy as np
 
 from boxops_numpy.dataset import FORMATS, Id, are_fractions, are_inverted, many_are_inverted
 from boxops_numpy.files import coco, finding, yolo
-from boxops_numpy.files.side import Side, Source, as_name, read_text
+from boxops_numpy.files.side import YOLO_LAYOUTS, Side, Source, as_name, read_text
 from boxops_numpy.terminal import counted
 
 _LARGEST_FRACTION = 2  # a box may stick out of its image
 _LARGEST_PIXEL = 1e100  # no area overflows
 
 
-def read(source: str | Path | Source, role: str, data_yaml: Path | None = None) -> Side:
+def read(source: str | Path | Source, role: str, truth: Side | None = None) -> Side:
     """`role` is "truth" or "detection", as in the names of the command line's options.
 
-    If the truth is a `data_yaml`, text of fractions is YOLO's unless the source says otherwise.
+    If the `truth` is a data.yaml, text of fractions is YOLO's unless the source says otherwise.
     """
     source = source if isinstance(source, Source) else Source(source)
     if role == "truth" and source.numbering:
@@ -25,8 +25,8 @@ def read(source: str | Path | Source, role: str, data_yaml: Path | None = None) 
     if role == "truth" and yolo.is_yaml(Path(source.path)):
         side = _read_data_yaml(source)
     else:
-        side = _read_files(source, role, data_yaml)
-    side = replace(side, source=source, relative=source.relative or side.layout == "yolo")
+        side = _read_files(source, role, truth)
+    side = replace(side, source=source, relative=source.relative or side.layout in YOLO_LAYOUTS)
     _check_numbers(side, role)
     return side
 
@@ -40,7 +40,7 @@ def _read_data_yaml(source: Source) -> Side:
     side = rows.read(
         split.labels,
         split.names,
-        "yolo",
+        "yolo-obb" if source.layout == "yolo-obb" else "yolo",
         False,
         vouched,
         False,
@@ -51,7 +51,8 @@ def _read_data_yaml(source: Source) -> Side:
     )
 
 
-def _read_files(source: Source, role: str, data_yaml: Path | None) -> Side:
+def _read_files(source: Source, role: str, truth: Side | None) -> Side:
+    data_yaml = Path(truth.source.path) if truth and truth.photos else None
     path, layout, scored = Path(source.path), source.layout, role == "detection"
     files, kind, names_files, notes = finding.find(path, layout, role)
     listed = [Path(source.names)] if source.names else names_files
@@ -66,15 +67,19 @@ def _read_files(source: Source, role: str, data_yaml: Path | None) -> Side:
             raise ValueError(f"{path}: has {len(files)} JSON files. Name one of them.")
         side = coco.read(files[0], scored, layout if layout in FORMATS else "xywh")
     else:
-        from boxops_numpy.files import rows, text  # the XML libraries are slow to import
+        from boxops_numpy.files import rotated, rows, text  # the XML libraries are slow to import
 
         if kind == "XML":
             layout = "voc"
         elif not layout and scored and all(rows.VOC_RESULTS_PREFIX.match(f.name) for f in files):
             layout = "voc-results"
-        elif not layout and not source.relative and data_yaml:
+        elif (
+            not layout and scored and all(rotated.DOTA_RESULTS_PREFIX.match(f.name) for f in files)
+        ):
+            layout = "dota"
+        elif not layout and not source.relative and truth and data_yaml:
             first = next(filter(str.strip, map(read_text, files)), "")
-            layout = "yolo" if text.looks_like_yolo(first) else None
+            layout = truth.layout if text.looks_like_yolo(first) else None
         if layout == "voc-results" and not scored:
             raise ValueError("voc-results is a layout of detections, not of the truth")
         depth = len(path.parts) - (not path.is_dir())
@@ -96,9 +101,10 @@ def _check_numbers(side: Side, role: str) -> None:
         if wrong.any():
             raise ValueError(f"{side.locate(np.argwhere(wrong)[0, 0])}: {cause}")
 
-    xywh = side.boxes.xywh
-    if not np.maximum(xywh.max(initial=0), -xywh.min(initial=0)) < _LARGEST_PIXEL:
-        refuse(~(abs(xywh) < _LARGEST_PIXEL), "a coordinate is not finite, or is absurdly large")
+    xywh, corners = side.boxes.xywh, side.boxes.corners
+    given = xywh if corners is None else corners
+    if not np.maximum(given.max(initial=0), -given.min(initial=0)) < _LARGEST_PIXEL:
+        refuse(~(abs(given) < _LARGEST_PIXEL), "a coordinate is not finite, or is absurdly large")
     if role == "detection":
         refuse(~np.isfinite(side.boxes.scores), "the score is not finite")
     if side.relative:
@@ -108,13 +114,14 @@ def _check_numbers(side: Side, role: str) -> None:
             f"Check --{role}-layout and --{role}-relative.",
         )
     elif are_fractions(xywh):
+        own = "yolo (class, centre, size" if corners is None else "yolo-obb (class, corners"
         refuse(
             xywh % 1 != 0,
             f"all coordinates look like fractions of the image's size, not pixels. Pass "
-            f"--{role}-layout yolo (class, centre, size, then any score), or --{role}-relative "
+            f"--{role}-layout {own}, then any score), or --{role}-relative "
             "with the layout that they have.",
         )
-    if role == "detection" and side.layout == "yolo":
+    if role == "detection" and side.layout in YOLO_LAYOUTS:
         refuse(
             (side.boxes.scores < 0) | (side.boxes.scores > 1),
             "the score is outside [0, 1]. Is the last number a track id? Save the confidences "

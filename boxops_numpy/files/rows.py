@@ -9,20 +9,33 @@ from pathlib import Path
 
 import numpy as np
 
-from boxops_numpy.dataset import FORMATS, Id, ScoredBoxes, Truths, to_xywh
-from boxops_numpy.files import tables, text, voc
+from boxops_numpy.dataset import FORMATS, Id, ScoredBoxes, Truths, are_tilted, geometry, to_xywh
+from boxops_numpy.files import rotated, tables, text, voc
 from boxops_numpy.files.image_names import from_file_names, is_image
-from boxops_numpy.files.side import Catalog, Numbering, Row, Side, as_id, as_name, read_text
+from boxops_numpy.files.side import (
+    ROTATED_LAYOUTS,
+    SWAPPED,
+    YOLO_LAYOUTS,
+    Catalog,
+    Numbering,
+    Row,
+    Side,
+    as_id,
+    as_name,
+    read_text,
+)
 from boxops_numpy.terminal import counted, progress
 
 VOC_RESULTS_PREFIX = re.compile(r"comp\d+_(.*_)?det_(train|val|trainval|test)[^_]*_")
-_FORMAT_OF_LAYOUT = {"voc": "xyxy", "voc-results": "xyxy", "yolo": "cxcywh"}
+FORMAT_OF_LAYOUT = {"voc": "xyxy", "voc-results": "xyxy", "yolo": "cxcywh"}
+FORMAT_OF_LAYOUT |= dict.fromkeys(ROTATED_LAYOUTS, "xyxyxyxy")
 
 
 class _Table:
     """The rows of many files, as columns."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
+        self.width = width  # the numbers of a box
         self.images: dict[str, int] = {}
         self.sizes: dict[int, tuple[float, float]] = {}
         self.classes = Numbering()
@@ -45,15 +58,37 @@ class _Table:
         self.names_images |= file_image is None
 
     def add_plain(
-        self, labels: list[str], numbers: list[float], image: str, fmt: str, score_first: bool
+        self,
+        labels: list[str],
+        numbers: np.ndarray,
+        image: str,
+        fmt: str,
+        score_first: bool = False,
+        above: int = 0,
     ) -> None:
-        """What `text.parse_plain` gives."""
-        given, block = np.array(numbers).reshape(len(labels), -1), np.zeros((len(labels), 9))
-        block[:, 0] = np.arange(1, len(labels) + 1)
-        block[:, 1] = self.images.setdefault(image, len(self.images))
-        block[:, 2 : 2 + given.shape[1]] = given[:, [1, 2, 3, 4, 0]] if score_first else given
-        self.numbers.frombytes(block.tobytes())
+        """What `text.parse_plain` gives, for one image and after `above` other lines."""
+        self._add_block(
+            numbers, self.images.setdefault(image, len(self.images)), score_first, above
+        )
         self._end_file(labels, fmt)
+
+    def add_plain_results(
+        self, images: list[str], numbers: np.ndarray, label: str, fmt: str
+    ) -> None:
+        """The same for one class, whose rows start with an image and a score."""
+        for image in dict.fromkeys(images):
+            self.images.setdefault(image, len(self.images))
+        self._add_block(numbers, list(map(self.images.__getitem__, images)), True)
+        self._end_file([label] * len(images), fmt)
+        self.names_images = True
+
+    def _add_block(
+        self, given: np.ndarray, images: int | list[int], score_first: bool, above: int = 0
+    ) -> None:
+        block = np.zeros((len(given), self.width + 5))
+        block[:, 0], block[:, 1] = above + np.arange(1, len(given) + 1), images
+        block[:, 2 : 2 + given.shape[1]] = np.roll(given, -1, 1) if score_first else given
+        self.numbers.frombytes(block.tobytes())
 
     def _end_file(self, labels: list[str], fmt: str) -> None:
         self.labels.append(self.classes.collect(labels))
@@ -74,8 +109,9 @@ def read(
     `layout` is `None` for text whose layout was not given. `vouched` are a names file's labels.
     `is_alone` tells that one file was given, and not a folder.
     """
-    table, repeats, guessed_labels = _Table(), 0, False
-    fmt = _FORMAT_OF_LAYOUT.get(layout or "", layout or "xyxy")
+    table, repeats, guessed_labels = _Table(8 if layout in ROTATED_LAYOUTS else 4), 0, False
+    unread_rotation = None
+    fmt = FORMAT_OF_LAYOUT.get(layout or "", layout or "xyxy")
     for file, name in zip(progress(files, "reading"), image_names, strict=True):
         if name in table.images and not table.names_images:
             raise ValueError(f"{file}: more than one file is for the image {name!r}")
@@ -83,11 +119,14 @@ def read(
             table.add((), name, fmt)
         elif layout == "voc":
             table.add(voc.parse(file, scored), name, fmt)
+        elif layout in ROTATED_LAYOUTS:
+            repeats += _add_rotated(table, file, name, layout, scored)
         elif header := tables.find_header(contents := read_text(file)):
             label = _class_of(file) if layout == "voc-results" else None
             rows = tables.parse(file, contents, header, scored, label)
             own = None if tables.names_images(file, contents, header, is_alone) else name
             table.add(rows, own, fmt if layout else header.fmt)
+            unread_rotation = unread_rotation or tables.rotation_in(header)
         elif layout == "voc-results":
             table.add(text.parse_class_results(file, contents, _class_of(file)), None, fmt)
         elif layout == "yolo" and not scored:
@@ -95,7 +134,7 @@ def read(
             distinct = list(_without_repeats(listed, contents))
             repeats += len(listed) - len(distinct)
             table.add(distinct, name, fmt)
-        elif plain := text.parse_plain(contents, scored):
+        elif plain := text.parse_plain(contents, 4 + scored):
             table.add_plain(*plain, name, fmt, score_first=scored and layout != "yolo")
             guessed_labels = True
         else:
@@ -103,12 +142,44 @@ def read(
             guessed_labels = True
 
     side = _side(table, files, layout or table.formats[0], scored, vouched)
-    side = replace(side, is_one_image=is_alone and not table.names_images)
+    if layout == "yolo" and not has_keypoints and _are_rotated(side.files, scored):
+        unread_rotation = "every row has four corners, as rotated boxes do"
+    is_one_image = is_alone and not table.names_images
+    side = replace(side, is_one_image=is_one_image, unread_rotation=unread_rotation)
     if guessed_labels:
         _check_labels(side, vouched)
     if repeats:
         side.notes.append(f"identical label rows count once: {counted(repeats, 'repeat')} left out")
     return side
+
+
+def _add_rotated(table: _Table, file: Path, image: str, layout: str, scored: bool) -> int:
+    """Returns how many repeated rows it left out."""
+    contents, fmt, is_dota = read_text(file), FORMAT_OF_LAYOUT[layout], layout == "dota"
+    if is_dota and not scored and rotated.DOTA_RESULTS_PREFIX.match(file.name):
+        raise ValueError(f"{file}: this is named like a file of results. {SWAPPED}")
+    if scored and (plain := text.parse_plain(contents, 9)):
+        if is_dota:
+            table.add_plain_results(*plain, rotated.class_of(file), fmt)
+        else:
+            table.add_plain(*plain, image, fmt)
+        return 0
+    if not scored and (truth := rotated.parse_plain_truth(contents, layout)):
+        table.add_plain(*truth[:2], image, fmt, above=truth[2])
+        return 0
+    listed = list(rotated.parse(file, contents, layout, scored))
+    distinct = listed if is_dota or scored else list(_without_repeats(listed, contents))
+    table.add(distinct, None if is_dota and scored else image, fmt)
+    return len(listed) - len(distinct)
+
+
+def _are_rotated(files: Sequence[Path], scored: bool) -> bool:
+    """Whether all rows of these YOLO files read as yolo-obb too, and not all as upright boxes."""
+    rows = (row for f in files for row in rotated.parse(f, read_text(f), "yolo-obb", scored))
+    try:
+        return bool(are_tilted(np.reshape([row.box for row in rows], (-1, 8))).any())
+    except ValueError:
+        return False
 
 
 def _class_of(file: Path) -> str:
@@ -132,19 +203,23 @@ def _without_repeats(rows: list[Row], contents: str) -> Iterator[Row]:
 def _side(
     table: _Table, files: Sequence[Path | None], layout: str, scored: bool, vouched: Sequence[Id]
 ) -> Side:
-    columns = np.frombuffer(table.numbers).reshape(-1, 9)
+    columns = np.frombuffer(table.numbers).reshape(-1, table.width + 5)
     lines, images = columns[:, 0].astype(int), columns[:, 1].astype(np.int32)
-    xywh, extra = columns[:, 2:6].copy(), columns[:, 6].copy()
+    extra, crowd, areas = columns[:, -3:].T.copy()
     counts = list(map(len, table.labels[1:]))
-    with np.errstate(all="ignore"):  # what is not finite is reported later, with its line
-        for fmt in set(table.formats):
-            rows = np.repeat([own == fmt for own in table.formats], counts)
-            xywh[rows] = to_xywh(xywh[rows], fmt)
+    if layout in ROTATED_LAYOUTS:
+        xywh, corners = geometry(columns[:, 2:10], "xyxyxyxy")
+    else:
+        xywh, corners = columns[:, 2:6].copy(), None
+        with np.errstate(all="ignore"):  # what is not finite is reported later, with its line
+            for fmt in set(table.formats):
+                rows = np.repeat([own == fmt for own in table.formats], counts)
+                xywh[rows] = to_xywh(xywh[rows], fmt)
     common = images, table.classes.resolve(np.concatenate(table.labels)), xywh
     boxes = (
-        ScoredBoxes(*common, extra)
+        ScoredBoxes(*common, extra, corners=corners)
         if scored
-        else Truths(*common, columns[:, 8].copy(), columns[:, 7] != 0, extra != 0)
+        else Truths(*common, areas, crowd != 0, extra != 0, corners=corners)
     )
     ends = np.cumsum(counts)
 
@@ -176,7 +251,7 @@ def _side(
         locate,
         fmt=layout if layout in FORMATS and len(set(table.formats)) == 1 else None,
         rows_in_files=counts,
-        omits_backgrounds=layout == "yolo" or table.names_images,
+        omits_backgrounds=layout in YOLO_LAYOUTS or table.names_images,
     )
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from boxops_numpy.dataset import Id, SomeBoxes
 from boxops_numpy.readings.choices import NUMBERINGS
 
-LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco", "voc-results")
+LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco", "voc-results", "dota", "yolo-obb")
+YOLO_LAYOUTS, ROTATED_LAYOUTS = ("yolo", "yolo-obb"), ("dota", "yolo-obb")
 MAX_JSON_BYTES = 4 << 30
 MAX_TABLE_BYTES = 1 << 30  # of a .csv or .tsv file
 MAX_FILE_BYTES = 64 << 20  # of every other file
@@ -32,8 +33,8 @@ class Source:
 
     Attributes:
         layout: `"xyxy"`, `"xywh"` or `"cxcywh"` for plain text, or for a JSON `bbox`; `"yolo"`,
-            `"voc"`, `"coco"` or `"voc-results"`. By default the extension or a header tells, and
-            plain text is `"xyxy"`.
+            `"voc"`, `"coco"` or `"voc-results"`; for rotated boxes, `"dota"` or `"yolo-obb"`. By
+            default the extension or a header tells, and plain text is `"xyxy"`.
         relative: coordinates are fractions of the image's size, as they always are in YOLO text.
         names: a file that names the class numbers: a name a line, or a YOLO `data.yaml`.
         first_class: is subtracted from the class numbers, before they are named or joined.
@@ -60,12 +61,19 @@ class Row(NamedTuple):
 
     line: int
     label: str | None
-    box: Sequence[float]
+    box: Sequence[float]  # four numbers, or the four corners of a rotated box
     extra: float = 0.0  # the score, or whether the truth is difficult
     image: str | None = None  # if the row names its own
     crowd: bool = False
     area: float = 0.0
     size: tuple[float, float] | None = None  # of the image
+
+
+class Edit(NamedTuple):
+    """What a detection that stays is written back with."""
+
+    score: float
+    box: Sequence[float] | None  # in the file's own format; `None` leaves it as it is
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,7 @@ class Side(Generic[SomeBoxes]):
     rows_in_files: Sequence[int] = ()  # how many boxes each file holds
     is_one_image: bool = False  # one image's file was given, not a folder
     omits_backgrounds: bool = False  # an image without boxes need not be mentioned
+    unread_rotation: str | None = None  # what suggests that boxes read as upright are rotated
     source: Source = field(default=Source(""))
     relative: bool = False
     names: dict[Id, str] = field(default_factory=dict)  # of the class numbers, from `names_file`

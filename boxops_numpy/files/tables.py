@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from boxops_numpy.files.image_names import is_image
-from boxops_numpy.files.side import NUMBER, SWAPPED, Row, as_flag
+from boxops_numpy.files.side import NUMBER, SWAPPED, Edit, Row, as_flag
 
 # Each column's spellings, in lower case and without separators; the surest first.
 _SPELLINGS = {
@@ -40,6 +40,7 @@ _BOXES = {
     "xywh": ("x1", "y1", "w", "h"),
 }
 _COORDINATES = {key for keys in _BOXES.values() for key in keys}
+_ROTATION = re.compile(r"(bbox|box)?(x3|x4|rot|angle|theta|rotation)(deg|degrees|rad|radians)?")
 _TITLE_LINES = 10  # may stand above the header
 _UNIT_OR_MARK = re.compile(r"\([^()]*\)|[\W_]")
 _FIELDS = re.compile(r'[^\s,;|"]+')
@@ -91,6 +92,12 @@ def _columns(titles: list[str]) -> tuple[dict[str, int], str] | None:
         columns["name"] = titles.index("name")  # of the class, or of the image
     fmt = next((fmt for fmt, keys in _BOXES.items() if columns.keys() >= set(keys)), None)
     return (columns, fmt) if fmt else None
+
+
+def rotation_in(header: Header) -> str | None:
+    """What suggests that the table's boxes are rotated, if anything does."""
+    title = next(filter(_ROTATION.fullmatch, header.titles), None)
+    return title and f"the column {title!r} suggests rotated boxes"
 
 
 def _records(file: Path, text: str, header: Header) -> Iterator[tuple[int, int, list[str]]]:
@@ -199,17 +206,21 @@ def _has_decimal_commas(text: str, header: Header) -> bool:
     return header.delimiter != "," and bool(_DECIMAL_COMMA.search(text))
 
 
-def rewrite(file: Path, text: str, header: Header, scores: Sequence[float | None]) -> str:
-    """The table with each box's new score, and without the boxes whose score is `None`."""
-    lines, column = list(_lines(text)), header.columns["score"]
+def rewrite(file: Path, text: str, header: Header, edits: Sequence[Edit | None]) -> str:
+    """The table with each box's edit, and without the boxes whose edit is `None`."""
+    lines = list(_lines(text))
+    columns = [header.columns[key] for key in ("score", *_BOXES[header.fmt])]
     boxes = (r for r in _records(file, text, header) if "".join(_box_fields(r[2], header)).strip())
     mark = "," if _has_decimal_commas(text, header) else "."
-    for (first, last, fields), score in zip(boxes, scores, strict=True):
-        if score is not None and float(fields[column].replace(",", ".")) == score:
-            continue
+    for (first, last, fields), edit in zip(boxes, edits, strict=True):
         record = io.StringIO()
-        if score is not None:
-            fields[column] = repr(score).replace(".", mark)
+        if edit is not None:
+            values = zip(columns, (edit.score, *(edit.box or ())), strict=False)
+            changes = [(i, new) for i, new in values if float(fields[i].replace(",", ".")) != new]
+            if not changes:
+                continue
+            for column, value in changes:
+                fields[column] = repr(value).replace(".", mark)
             ending = "\r\n" if lines[last - 1].endswith("\r\n") else "\n"
             csv.writer(record, delimiter=header.delimiter, lineterminator=ending).writerow(fields)
         lines[first - 1 : last] = [record.getvalue(), *[""] * (last - first)]

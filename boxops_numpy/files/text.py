@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from boxops_numpy.files.image_names import is_image
-from boxops_numpy.files.side import NUMBER, SWAPPED, Row
+from boxops_numpy.files.side import NUMBER, SWAPPED, Edit, Row
+
+DOTA_HEADER = re.compile(r"\s*(imagesource|gsd)\s*:", re.IGNORECASE)
 
 _COLUMNS = {"xyxy": "x1 y1 x2 y2", "xywh": "x y w h", "cxcywh": "cx cy w h", "yolo": "cx cy w h"}
 _FLAGS = {"difficult": 1.0, "true": 1.0, "false": 0.0}
@@ -20,7 +24,7 @@ def spaced(text: str) -> str:
     return text.replace(",", " ").replace(";", " ").replace('"', " ")
 
 
-def _lines(text: str) -> Iterator[tuple[int, str, str]]:
+def lines(text: str) -> Iterator[tuple[int, str, str]]:
     """The lines that are not blank: each one's number, itself, and its `spaced` copy."""
     pairs = zip(text.splitlines(True), spaced(text).splitlines(True), strict=True)
     return ((i, line, copy) for i, (line, copy) in enumerate(pairs, 1) if not copy.isspace())
@@ -28,32 +32,34 @@ def _lines(text: str) -> Iterator[tuple[int, str, str]]:
 
 def looks_like_yolo(text: str) -> bool:
     """Whether the first row has only fractions where a box would be."""
-    fields = next((copy.split()[1:5] for _, _, copy in _lines(text[:4096])), [])
+    fields = next((copy.split()[1:5] for _, _, copy in lines(text[:4096])), [])
     return len(fields) == 4 and all(NUMBER.fullmatch(f) and abs(float(f)) <= 1 for f in fields)
 
 
-def parse_plain(text: str, scored: bool) -> tuple[list[str], list[float]] | None:
-    """The quick way for the usual file, where every line is one word and then the numbers.
+def parse_plain(text: str, after: int, before: int = 0) -> tuple[list[str], np.ndarray] | None:
+    """The quick way for the usual file: each line is one word, with numbers `before` and `after`.
 
-    Returns the labels, and all numbers in the order of the file.
+    Returns the words, and a row of numbers for each.
     """
-    width, fields = 5 + scored, text.split()
-    if spaced(text) != text or {*map(len, map(str.split, text.splitlines()))} != {width}:
+    if spaced(text) != text or not text or text.isspace():
         return None
-    labels = fields[::width]
-    del fields[::width]
+    rows = text.splitlines()
+    record = [("before", float, (before,)), ("word", object), ("after", float, (after,))]
     try:
-        return labels, list(map(float, fields))
+        table = np.loadtxt(rows, record, comments=None, ndmin=1)
     except ValueError:
         return None
+    if len(table) < len(rows):  # it has passed over blank lines, whose numbers messages need
+        return None
+    return table["word"].tolist(), np.hstack((table["before"], table["after"]))
 
 
 def parse(
     file: Path, text: str, layout: str, scored: bool, has_keypoints: bool = False
 ) -> Iterator[Row]:
-    for number, line, copy in _lines(text):
+    for number, line, copy in lines(text):
         try:
-            if "," in line and _has_decimal_commas(line, 4 + scored):
+            if "," in line and has_decimal_commas(line, 4 + scored):
                 raise ValueError
             if layout == "yolo" and len(fields := copy.split()) > 6 and NUMBER.fullmatch(fields[1]):
                 yield Row(number, fields[0], *_long_row(fields[1:], scored, has_keypoints))
@@ -65,21 +71,39 @@ def parse(
 
 def parse_class_results(file: Path, text: str, label: str) -> Iterator[Row]:
     """VOC's results for one class: `image score x1 y1 x2 y2`."""
-    for number, line, copy in _lines(text):
+    for number, line, copy in lines(text):
         image, *fields = copy.rsplit(None, 5)
         try:
-            if "," in line and _has_decimal_commas(line, 5):
+            if "," in line and has_decimal_commas(line, 5):
                 raise ValueError
             if " " in image.strip() and NUMBER.fullmatch(last := image.split()[-1]) and "." in last:
                 raise ValueError  # a longer row, whose score is not part of the image's name
+            if _ends_in_corners(image.split()):
+                raise ValueError
             score, a, b, c, d = map(float, fields)
         except ValueError:
             expected = "expected `image score x1 y1 x2 y2`, with points for decimals"
-            raise ValueError(f"{file}:{number}: {expected}, got {line.strip()[:100]!r}") from None
+            got = f"got {line.strip()[:100]!r}.{_rotation_hint(line, True)}"
+            raise ValueError(f"{file}:{number}: {expected}, {got}") from None
         yield Row(number, label, (a, b, c, d), score, image.strip())
 
 
-def _has_decimal_commas(line: str, numbers: int) -> bool:
+def _ends_in_corners(words: list[str]) -> bool:
+    """Whether what stands before a box's four numbers is the rest of a rotated box."""
+    return len(words) > 3 and all(map(NUMBER.fullmatch, words[-3:]))
+
+
+def _rotation_hint(line: str, scored: bool) -> str:
+    """The option that reads the line, if it looks like a rotated box's."""
+    fields, role = spaced(line).split(), "detection" if scored else "truth"
+    numbers = [abs(float(field)) for field in fields[1:] if NUMBER.fullmatch(field)]
+    if not (DOTA_HEADER.match(line) or (len(fields) in (9, 10) and len(numbers) >= 7)):
+        return ""
+    layout = "yolo-obb" if numbers and max(numbers) <= _LARGEST_VERTEX else "dota"
+    return f" If the boxes are rotated, pass --{role}-layout {layout}."
+
+
+def has_decimal_commas(line: str, numbers: int) -> bool:
     """Whether the row is complete without its commas as separators, and one is inside a number."""
     fields = line.replace(";", " ").replace('"', " ").split()[1:][-numbers - 1 :]
     numeric = [field for field in fields if _NUMBER_WITH_MARKS.fullmatch(field)]
@@ -112,6 +136,8 @@ def _row(line: str, copy: str, layout: str, scored: bool) -> tuple[str, Sequence
         extra, (a, b, c, d) = 0.0, map(float, fields)
     label = line[len(head) - len(head.lstrip()) : len(head)]
     first, *others = head.split()
+    if others and _ends_in_corners([first, *others]):
+        raise ValueError
     if others and not _is_one_label(label, first, others[-1], line[len(head) :]):
         raise ValueError
     return label, (a, b, c, d), extra
@@ -128,13 +154,15 @@ def _is_one_label(label: str, first: str, last: str, rest: str) -> bool:
     return True
 
 
+def as_difficult(field: str) -> float | None:
+    """0 or not, if the field is a number or one of the words for that flag."""
+    return float(field) if NUMBER.fullmatch(field) else _FLAGS.get(field.lower())
+
+
 def _flag(fields: list[str]) -> float | None:
     """Whether the truth is difficult, if the last of five fields says so."""
-    if not NUMBER.fullmatch(fields[0]):
-        return None
-    if NUMBER.fullmatch(fields[-1]):
-        return float(fields[-1]) if float(fields[-1]) in (0, 1) else None
-    return _FLAGS.get(fields[-1].lower())
+    flag = as_difficult(fields[-1]) if NUMBER.fullmatch(fields[0]) else None
+    return flag if flag in (0, 1) else None
 
 
 def _complaint(line: str, layout: str, scored: bool) -> str:
@@ -146,8 +174,10 @@ def _complaint(line: str, layout: str, scored: bool) -> str:
     fields = spaced(line).split()
     numbers = sum(bool(NUMBER.fullmatch(field)) for field in fields[1:])
     hint = ""
-    if _has_decimal_commas(line, 4 + scored):
+    if has_decimal_commas(line, 4 + scored):
         hint = " Write decimals with a point, not a comma."
+    elif rotated := _rotation_hint(line, scored):
+        hint = rotated
     elif numbers == 0:
         hint = " A header must name the label and four coordinates, such as xmin,ymin,xmax,ymax."
     elif any(map(is_image, fields)) or (numbers == 4 + scored and len(fields) > numbers + 1):
@@ -165,12 +195,27 @@ def _complaint(line: str, layout: str, scored: bool) -> str:
     return f"expected `{expected}`, got {line.strip()[:100]!r}.{hint}"
 
 
-def rewrite(text: str, layout: str, scores: Sequence[float | None]) -> str:
-    """The text with each row's new score, and without the rows whose score is `None`."""
-    lines = []
-    for (_, line, copy), score in zip(_lines(text), scores, strict=True):
-        if score is not None:
-            old = list(re.finditer(r"\S+", copy))[-1 if layout == "yolo" else -5]
-            new = old[0] if float(old[0]) == score else repr(score)
-            lines.append(line[: old.start()] + new + line[old.end() :])
-    return "".join(lines)
+def rewrite(
+    file: Path, text: str, layout: str, edits: Sequence[Edit | None], has_keypoints: bool = False
+) -> str:
+    """The text with each row's edit, and without the rows whose edit is `None`."""
+    score_at = {"yolo": -1, "yolo-obb": -1, "dota": -9}.get(layout, -5)
+    rows = []
+    for (number, line, copy), edit in zip(lines(text), edits, strict=True):
+        if edit is None:
+            continue
+        fields = list(re.finditer(r"\S+", copy))
+        changes = [(fields[score_at], edit.score)]
+        if edit.box and layout != "yolo":
+            changes += zip(fields[-4:], edit.box, strict=True)
+        elif edit.box and len(fields) > 6 and NUMBER.fullmatch(fields[1][0]):
+            if not has_keypoints:
+                raise ValueError(f"{file}:{number}: a polygon cannot stand for a merged box")
+            changes[:0] = zip(fields[1:5], edit.box, strict=True)
+        elif edit.box:
+            changes[:0] = zip(fields[-5:-1], edit.box, strict=True)
+        for old, value in reversed(changes):
+            if float(old[0]) != value:
+                line = line[: old.start()] + repr(value) + line[old.end() :]
+        rows.append(line)
+    return "".join(rows)

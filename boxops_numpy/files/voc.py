@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
-from boxops_numpy.files.side import SWAPPED, Row, as_flag, read_bytes
+from boxops_numpy.files.side import SWAPPED, Edit, Row, as_flag, read_bytes
 
 MAX_DEPTH = 100
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -94,15 +94,18 @@ def parse(file: Path, scored: bool) -> Iterator[Row]:
         yield Row(lines[item], label, (x1, y1, x2, y2), extra)
 
 
-def rewrite(file: Path, scores: Sequence[float | None]) -> bytes:
-    """The file with each object's new score, and without those whose score is `None`."""
+def rewrite(file: Path, edits: Sequence[Edit | None]) -> bytes:
+    """The file with each object's edit, and without those whose edit is `None`."""
     root, _ = _tree(file)
     dropped = set()
-    for item, score in zip(root.iter("object"), scores, strict=True):
-        if score is None:
+    for item, edit in zip(root.iter("object"), edits, strict=True):
+        if edit is None:
             dropped.add(item)
-        elif _number("score", _score(item).text) != score:
-            _score(item).text = repr(score)
+            continue
+        elements = _score(item), *(item.findall(f"bndbox/{tag}")[0] for tag in _CORNERS)
+        for element, value in zip(elements, (edit.score, *(edit.box or ())), strict=False):
+            if _number(element.tag, element.text) != value:
+                element.text = repr(value)
     for parent in reversed(list(root.iter())):  # an object inside a dropped one moves up
         children = ([c] if c not in dropped else c.findall("object") for c in parent)
         parent[:] = [child for group in children for child in group]

@@ -9,10 +9,11 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from boxops_numpy.dataset import as_corners
 from boxops_numpy.plots.photos import backdrop
 from boxops_numpy.plots.style import BLUE, DPI, GREEN, GREY, RED, as_typed, shortened
 
-Groups = dict[str, tuple[np.ndarray, Sequence[str]]]  # xyxy boxes, and their captions
+Groups = dict[str, tuple[np.ndarray, Sequence[str]]]  # xyxy boxes or corners, and captions
 
 _INCHES = 9  # the picture's longer side
 _LEGEND_INCHES, _MARGIN_INCHES = 0.55, 0.5
@@ -32,11 +33,11 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def overlay(groups: Groups, photo: Any) -> Figure:
-    """`groups` maps a style's name to xyxy boxes and the captions of the first of them."""
+    """`groups` maps a style's name to its boxes and the captions of the first of them."""
     figure, axes = _canvas(np.concatenate([boxes for boxes, _ in groups.values()]), photo)
     on_screen = {name: _on_screen(axes, boxes) for name, (boxes, _) in groups.items()}
     for name, (boxes, _) in groups.items():
-        corners = list(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+        corners = list(as_corners(boxes).reshape(-1, 4, 2))
         style: dict[str, Any] = dict(
             _STYLES[name], facecolor="none", label=f"{name}: {len(boxes):,}"
         )
@@ -77,10 +78,9 @@ def _canvas(boxes: np.ndarray, photo: Any) -> tuple[Figure, Axes]:
 
 
 def _on_screen(axes: Axes, boxes: np.ndarray) -> np.ndarray:
-    """Left, bottom, right and top, in the figure's pixels."""
-    return np.sort(axes.transData.transform(boxes.reshape(-1, 2)).reshape(-1, 2, 2), 1).reshape(
-        -1, 4
-    )
+    """The bounds' left, bottom, right and top, in the figure's pixels."""
+    points = axes.transData.transform(as_corners(boxes).reshape(-1, 2)).reshape(-1, 4, 2)
+    return np.hstack((points.min(1), points.max(1)))
 
 
 def _shorter_sides(boxes: np.ndarray) -> np.ndarray:

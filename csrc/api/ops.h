@@ -49,6 +49,9 @@ BOXOPS_EXPORT void match_anchors(Call& call, View truths, View anchors, double h
 BOXOPS_EXPORT void match_boxes(Call& call, View detections, View truths, Text method,
                                double iou_threshold, OptionalView scores, Text fmt);
 
+// polygons.cpp. On the host only: each rotated box's corners [N, 8] and its bounds in xywh.
+BOXOPS_EXPORT void polygons(Call& call, View boxes, Text fmt);
+
 // suppression.cpp
 BOXOPS_EXPORT void nms(Call& call, View boxes, View scores, double iou_threshold, Limit max_output,
                        Text fmt, Text metric);

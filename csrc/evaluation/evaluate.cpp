@@ -111,8 +111,10 @@ void evaluate_with(const Problem& problem, const Rules& rules, const Results& re
   Scratch<Truth<Overlap>> truths(problem.truths.count);
   const auto truth_starts = arrange(problem.truths, problem.classes, truths.data(), [&](int32_t i) {
     const bool ignored = problem.truth_ignored[i];
-    return Truth<Overlap>{Overlap::shape(problem.truths, i, rules), i, problem.truths.images[i],
-                          ignored, ignored ? Ranges(0) : ranges_of(problem.truth_areas[i], rules)};
+    const auto shape = Overlap::shape(problem.truths, i, rules);
+    const double area = problem.truth_areas[i] > 0 ? problem.truth_areas[i] : shape.area;
+    return Truth<Overlap>{shape, i, problem.truths.images[i], ignored,
+                          ignored ? Ranges(0) : ranges_of(area, rules)};
   });
   Scratch<Detection> detections(problem.detections.count);
   const auto starts =
@@ -136,6 +138,8 @@ void evaluate_with(const Problem& problem, const Rules& rules, const Results& re
 }  // namespace
 
 void evaluate(const Problem& problem, const Rules& rules, const Results& results, int threads) {
+  if (problem.truths.corners)
+    return evaluate_with<RotatedOverlap>(problem, rules, results, threads);
   evaluate_with<UprightOverlap>(problem, rules, results, threads);
 }
 

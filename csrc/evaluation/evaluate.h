@@ -18,6 +18,7 @@ constexpr int32_t kIgnored = -2;
 struct Boxes {
   int64_t count;
   const double* xywh;     // [count, 4]
+  const double* corners;  // [count, 8] on both sides if the boxes are rotated, and else null
   const int32_t* images;  // equal scores rank by image, then by index
   const int32_t* labels;  // in [0, classes)
 };
@@ -25,7 +26,7 @@ struct Boxes {
 struct Problem {
   int64_t classes;
   Boxes truths;
-  const double* truth_areas;
+  const double* truth_areas;  // one that is not positive, or NaN, stands for the box's own
   const bool* truth_ignored;  // crowds under COCO's rules, difficult ones under VOC's
   Boxes detections;
   const double* scores;

@@ -70,9 +70,10 @@ class Matcher {
   // prefers the first, and looks at no other.
   bool find_candidates(const Shape& own, const std::optional<Index>& nearby) {
     candidates_.clear();
+    const double least = 0.99 * rules_.thresholds[0] * own.area;  // with room for rounding
     const auto consider = [&](int32_t i) BOXOPS_LAMBDA {
       const Truth& truth = truths_[i];
-      const double shared = Overlap::shared(own, truth.shape);
+      const double shared = Overlap::shared(own, truth.shape, least);
       const bool crowd = truth.ignored && !rules_.voc;
       const double iou = crowd ? shared / own.area : over_union(shared, own.area, truth.shape.area);
       if (!(iou >= rules_.thresholds[0])) return;

@@ -22,23 +22,28 @@ void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
 }
 
-// The arrays of a `boxops_numpy.evaluation.dataset.Boxes`, kept alive while the core reads them.
+// The arrays of a `boxops_numpy.dataset.Boxes`, kept alive while the core reads them.
 struct Side {
   NumPy<double> xywh;
   NumPy<int32_t> images, labels;
+  std::optional<NumPy<double>> corners;
 
   explicit Side(const py::object& boxes)
-      : xywh(boxes.attr("xywh")), images(boxes.attr("images")), labels(boxes.attr("labels")) {}
+      : xywh(boxes.attr("xywh")), images(boxes.attr("images")), labels(boxes.attr("labels")) {
+    if (!boxes.attr("corners").is_none()) corners.emplace(boxes.attr("corners"));
+  }
 
   Boxes checked(int64_t classes) const {
     const int64_t count = labels.size();
     require(count <= std::numeric_limits<int32_t>::max(), "a side must have under 2**31 boxes");
-    require(xywh.size() == 4 * count && images.size() == count, "a side's arrays differ in length");
+    require(xywh.size() == 4 * count && images.size() == count &&
+                (!corners || corners->size() == 8 * count),
+            "a side's arrays differ in length");
     bool valid = true;
     for (const int32_t image : span_of(images)) valid &= image >= 0;
     for (const int32_t label : span_of(labels)) valid &= (label >= 0) & (label < classes);
     require(valid, "an image or a label is out of range");
-    return {count, xywh.data(), images.data(), labels.data()};
+    return {count, xywh.data(), corners ? corners->data() : nullptr, images.data(), labels.data()};
   }
 };
 
@@ -48,6 +53,7 @@ py::tuple evaluate_arrays(int64_t classes, const py::object& truths, const NumPy
                           int counted, const NumPy<double>& area_ranges, const NumPy<int64_t>& caps,
                           const NumPy<double>& recall_points) {
   const Side truth_side(truths), detection_side(detections);
+  require(bool(truth_side.corners) == bool(detection_side.corners), "only one side is rotated");
   const Problem problem{classes,        truth_side.checked(classes),     areas.data(),
                         ignored.data(), detection_side.checked(classes), scores.data()};
   const Rules rules{voc,           span_of(thresholds),   counted, span_of(area_ranges),

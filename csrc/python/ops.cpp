@@ -90,6 +90,7 @@ void bind_ops(py::module_& module) {
           "class_agnostic", "max_candidates", "fmt", "metric"});
   define(module, "nms", api::nms,
          {"boxes", scores, "iou_threshold", "max_output", "fmt", "metric"});
+  define(module, "polygons", api::polygons, {"boxes", "fmt"});
   define(module, "soft_nms", api::soft_nms,
          {"boxes", scores, "iou_threshold", "sigma", "score_threshold", "method", "idxs",
           "max_output"});

@@ -77,6 +77,7 @@ def as_tensors(truth, results):
 
 def write(path, contents):
     """Bytes, text, JSON, or a folder from a dict of file names."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(contents, dict) and "annotations" not in contents:
         path.mkdir(parents=True)
         for name, text in contents.items():

@@ -20,6 +20,8 @@ DATASET = {
 RESULT = BOX | {"score": 0.9}
 YOLO = {"layout": "yolo"}
 
+UPRIGHT_LAYOUTS = [layout for layout in side.LAYOUTS if layout not in side.ROTATED_LAYOUTS]
+
 
 @pytest.fixture
 def run(tmp_path_factory):
@@ -39,7 +41,7 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.parametrize("protocol", ["coco", "voc"])
-@pytest.mark.parametrize("truth_layout", sorted({*side.LAYOUTS} - {"voc-results"}))
+@pytest.mark.parametrize("truth_layout", sorted({*UPRIGHT_LAYOUTS} - {"voc-results"}))
 def test_any_two_formats_give_the_same_result(truth_layout, protocol, tmp_path):
     truth, results = random_coco(7, crowds=False)
     distinct = {(b["image_id"], b["category_id"], *b["bbox"]): b for b in truth["annotations"]}
@@ -52,7 +54,7 @@ def test_any_two_formats_give_the_same_result(truth_layout, protocol, tmp_path):
     wanted = Source(
         export(tmp_path / "truth", truth_layout, truth, truth["annotations"]), truth_layout
     )
-    for layout in side.LAYOUTS:
+    for layout in UPRIGHT_LAYOUTS:
         found = Source(export(tmp_path / layout, layout, truth, results), layout)
         report = evaluate(wanted, found, protocol, image_sizes=(WIDTH, HEIGHT))
         assert report.per_class == clean.per_class
