@@ -47,6 +47,7 @@ def head(extra=0):
         {"conf_thres": 0.49999, "iou_thres": 0.21},  # which is 0.5 in half precision
         {"conf_thres": 1.0},
         {"agnostic": True, "max_det": 7},
+        {"max_wh": 5, "iou_thres": 0.2},
         {"max_nms": 25, "max_det": 10**9},
         {"classes": [3, 1, 3, 99], "max_det": 9},
         {"classes": 4, "agnostic": True, "max_nms": 9},
@@ -72,7 +73,6 @@ def test_non_max_suppression(options, multi_label, dtype):
     [
         lambda: nms.non_max_suppression(head().double()),
         lambda: nms.non_max_suppression(head().requires_grad_() * 1),
-        lambda: nms.non_max_suppression(head(), max_wh=0),
         lambda: nms.non_max_suppression(head(), max_det=-1),
         lambda: nms.non_max_suppression(head(), classes=[]),
         lambda: nms.non_max_suppression(head().mT[..., :6]),
@@ -91,11 +91,62 @@ def test_ultralytics_own_errors_stay():
         nms.non_max_suppression(head(), conf_thres=2)
 
 
+@pytest.mark.parametrize("threshold", [0.3, 0.6, 0.7])
+@pytest.mark.parametrize("label", [0, 79])
+def test_ious_at_the_threshold_go_ultralytics_way(threshold, label):
+    """Class 79 is shifted so far that its corners round; in class 0 some IoUs are the threshold."""
+    left = torch.arange(100.0)[:, None] * 20
+    widths = torch.cat([torch.full((100, 1), 10.0), 10 * threshold + (left - 1000) / 40_000], 1)
+    boxes = torch.stack(torch.broadcast_tensors(left, left * 0, left + widths, left * 0 + 8), 2)
+    scores = torch.zeros(1, 200, 80)
+    scores[..., label] = torch.linspace(0.9, 0.5, 200)
+    prediction = yolo_models.as_prediction(boxes.view(1, 200, 4), scores)
+    assert_patched_alike(
+        lambda: nms.non_max_suppression(prediction, 0.25, threshold), "multiclass_nms"
+    )
+
+
+@pytest.mark.parametrize("max_nms", [1024, 1500, 30_000])
+def test_a_box_behind_thousands_that_are_suppressed(max_nms):
+    prediction = torch.tensor([50.0, 50, 20, 20, 0])[:, None].repeat(2, 1, 2000)
+    prediction[0, 4] = torch.linspace(0.9, 0.3, 2000)
+    prediction[0, 0, [1023, 1024, 1999]] = torch.tensor([100.0, 200, 300])
+    assert_patched_alike(
+        lambda: nms.non_max_suppression(prediction, max_nms=max_nms), "multiclass_nms"
+    )
+
+
+@pytest.mark.parametrize("shape", [(0, 9, 80), (2, 9, 0), (2, 9, 80)], ids=str)
+def test_no_candidates(shape):
+    assert_patched_alike(
+        lambda: nms.non_max_suppression(torch.zeros(shape), nc=3, classes=[1]), "multiclass_nms"
+    )
+
+
+def real_head(shared_data, name):
+    with np.load(shared_data / "candidates" / f"{name}.npz") as file:
+        boxes, scores = (torch.from_numpy(file[key]).float() for key in ("boxes", "scores"))
+    return yolo_models.as_prediction(boxes, scores)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("dense_yolox", {"conf_thres": 0.001, "iou_thres": 0.7, "multi_label": True}),
+        ("dense_nanodet", {"conf_thres": 0.05, "iou_thres": 0.6}),
+    ],
+)
+def test_real_heads_with_ious_near_the_threshold(name, options, shared_data):
+    prediction = real_head(shared_data, name)
+    assert_patched_alike(
+        lambda: nms.non_max_suppression(prediction, max_time_img=60, **options), "multiclass_nms"
+    )
+
+
 @pytest.mark.slow
 def test_a_real_head(shared_data):
-    with np.load(shared_data / "candidates" / "dense_yolox.npz") as file:
-        boxes, scores = (torch.from_numpy(file[key]).float() for key in ("boxes", "scores"))
-    assert_patched_alike(yolo_boxes(yolo_models.as_prediction(boxes, scores)), "multiclass_nms")
+    assert_patched_alike(yolo_boxes(real_head(shared_data, "dense_yolox")), "multiclass_nms")
 
 
 def yolo_boxes(prediction):

@@ -12,6 +12,7 @@ from boxops._torch_private import has_tangent, is_transformed
 from boxops.overlap import box_iou
 
 FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
+UP_TO_FLOAT32 = FLOATS - {torch.float64}
 INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
 NUMBERS = FLOATS | INTEGERS
 

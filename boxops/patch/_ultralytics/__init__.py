@@ -11,15 +11,17 @@ import torch
 import ultralytics
 
 from boxops.patch._routing import Route
-from boxops.patch._ultralytics import replacements, trials
+from boxops.patch._ultralytics import replacements, suppression, trials
 
 
 def _find(module: str, name: str) -> Any:
     return getattr(importlib.import_module(f"ultralytics.utils.{module}"), name)
 
 
-def _function_route(module: str, name: str, trial: Callable[[Route], None]) -> Route:
-    route = Route(_find(module, name), getattr(replacements, name))
+def _function_route(
+    module: str, replacement: Callable[..., Any], trial: Callable[[Route], None], name: str
+) -> Route:
+    route = Route(_find(module, name), replacement)
     trial(route)
     return route
 
@@ -38,8 +40,12 @@ def _assigner_route(name: str, fmt: str) -> Route:
 
 
 _PLAN: dict[str, Callable[[str], Route]] = {
-    "non_max_suppression": partial(_function_route, "nms", trial=trials.try_nms),
-    "batch_probiou": partial(_function_route, "metrics", trial=trials.try_probiou),
+    "non_max_suppression": partial(
+        _function_route, "nms", suppression.non_max_suppression, trials.try_nms
+    ),
+    "batch_probiou": partial(
+        _function_route, "metrics", replacements.batch_probiou, trials.try_probiou
+    ),
     "TaskAlignedAssigner": partial(_assigner_route, fmt="xyxy"),
     "RotatedTaskAlignedAssigner": partial(_assigner_route, fmt="cxcywhr"),
 }

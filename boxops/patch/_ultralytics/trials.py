@@ -46,13 +46,13 @@ def _expect_close(ours: Any, theirs: Any, tolerance: float) -> None:
 
 def try_nms(route: Route) -> None:
     scene = _Scene()
-    # Whole pixels, which ultralytics' shift of each class does not round; two extra columns.
-    head = torch.cat((scene.boxes(2, 60)[..., :4].round(), scene.uniform(0, 1, 2, 60, 5)), 2).mT
+    # Three classes and two extra columns.
+    head = torch.cat((scene.boxes(2, 60)[..., :4], scene.uniform(0, 1, 2, 60, 5)), 2).mT
     variants: list[dict[str, Any]] = [
         {"nc": 0, "conf_thres": 0.8},
         {"multi_label": True, "max_det": 20},
         {"agnostic": True, "max_nms": 30},
-        {"classes": [2, 0]},
+        {"classes": [2, 0], "max_wh": 3},  # a shift so small that classes meet
         {"classes": [1, 2], "multi_label": True},
     ]
     if "return_idxs" in route.defaults:
