@@ -46,7 +46,7 @@ def assigner_cases(settings: Settings) -> Iterator[Case]:
             partial(_arguments, most, fmt, settings),
             [yolo.ASSIGNER],
             [Target("ultralytics", 10 if settings.gpu_rows else 30)],
-            memory_target=Target("ultralytics", 20),
+            memory_target=Target("ultralytics", 20 if settings.gpu_rows else 1),
         )
 
 
