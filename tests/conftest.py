@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tests import freshness
 if changed := freshness.changed_sources():
     raise pytest.UsageError(freshness.complaint(changed))
 
+from boxops_numpy.cli import main
 from tests.backends import BACKENDS, QUICK_BACKENDS
 
 
@@ -33,6 +35,17 @@ def backend(request):
 def torch_backend(request):
     """The same without NumPy, for what only torch has."""
     return request.param
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command of `boxops`, and returns its JSON."""
+
+    def run_for_json(command):
+        assert main([*command.split(), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run_for_json
 
 
 @pytest.fixture(scope="session")

@@ -25,15 +25,6 @@ def files(tmp_path, monkeypatch):
     write(tmp_path / "found.json", RESULTS)
 
 
-@pytest.fixture
-def run(capsys):
-    def run_for_json(command):
-        assert main([*command.split(), "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    return run_for_json
-
-
 def contents(folder):
     return {file: file.is_file() and file.read_bytes() for file in folder.rglob("*")}
 

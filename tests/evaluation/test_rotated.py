@@ -1,6 +1,5 @@
 """Rotated boxes, from arrays and from files, against a small scorer on Shapely."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -114,15 +113,6 @@ def files(tmp_path, monkeypatch):
     for name, contents in results.items():
         write(tmp_path / f"results/Task1_{name}.txt", contents)
     write(tmp_path / "names.txt", "\n".join(NAMES))
-
-
-@pytest.fixture
-def run(capsys):
-    def run_for_json(command):
-        assert main([*command.split(), "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    return run_for_json
 
 
 all_protocols = pytest.mark.parametrize("protocol", ["coco", "voc", "voc07"])
