@@ -43,18 +43,17 @@ class Matcher {
  private:
   static constexpr int kCoordinates = sizeof(Shape) / sizeof(T);
 
-  // Makes box `i` choose its best partner; of equal ones, the first. Returns its slot, or -1.
-  int64_t choose(int64_t i) {
+  // Makes box `i` choose its best partner; of equal ones, the first.
+  void choose(int64_t i) {
     const auto& tree = finder_.tree;
-    int64_t best = -1;
+    int64_t best = kUnpaired;
     T top = least_;
     finder_.each(i, top, [&](int64_t slot, T iou) {
       if (best < 0 || iou > top || (iou == top && tree.box_in(slot) < tree.box_in(best))) {
         best = slot, top = iou;
       }
     });
-    partners_[i] = best < 0 ? kUnpaired : tree.box_in(best), ious_[i] = top;
-    return best;
+    partners_[i] = int32_t(best), ious_[i] = top;
   }
 
   uint64_t key_of_score(int64_t i) const {
@@ -76,19 +75,26 @@ class Matcher {
     }
     sort(order.data(), count_);
     for (int64_t rank = 0, left = sides_.offered_count; rank < count_ && left > 0; ++rank) {
-      const int64_t slot = choose(order[rank].index);
-      if (slot >= 0) finder_.tree.remove(slot), --left;
+      const uint32_t box = order[rank].index;
+      choose(box);
+      if (partners_[box] != kUnpaired) finder_.tree.remove(partners_[box]), --left;
     }
   }
 
-  // Sorts by falling best IoU, then by each coordinate, then by falling score. So identical boxes
-  // end up side by side.
+  // By falling best IoU, in a few steps for each halving, and then by the place of that partner:
+  // one search after another then stays in the same memory.
+  uint64_t key_of_choice(int64_t box) const {
+    return uint64_t(score_key(float(ious_[box])) >> 21) << 32 | uint32_t(partners_[box]);
+  }
+
+  // Sorts by choice, then by each coordinate, then by falling score. So identical boxes end up side
+  // by side.
   void sort_for_solver(Item<uint64_t>* items, int64_t count, int level = 0) const {
     for (int64_t i = 0; i < count; ++i) {
       const uint32_t box = items[i].index;
-      items[i].key = level > kCoordinates
-                         ? key_of_score(box)
-                         : score_key(double(level == 0 ? ious_[box] : coordinate(box, level - 1)));
+      items[i].key = level == 0             ? key_of_choice(box)
+                     : level > kCoordinates ? key_of_score(box)
+                                            : score_key(double(coordinate(box, level - 1)));
     }
     sort(items, count);
     for (int64_t begin = 0, end; level <= kCoordinates && begin < count; begin = end) {
@@ -148,8 +154,7 @@ class Matcher {
     };
     memset(costs[0], 0, costs.rows * costs.stride * sizeof(T));
     for (int64_t i = 0; i < count; ++i) {
-      finder_.each(boxes[i].index, least_,
-                   [&](int64_t slot, T iou) { cost(i, finder_.tree.box_in(slot)) = -iou; });
+      finder_.each(boxes[i].index, least_, [&](int64_t slot, T iou) { cost(i, slot) = -iou; });
     }
     Scratch<int32_t> partners(count), holders(offered);
     solve(costs, T(1), 0, turned ? holders : partners, turned ? partners : holders);
@@ -176,17 +181,19 @@ class Matcher {
 
   void write_pairs() const {
     const bool mirrored = sides_.mirrored;
-    Scratch<Item<uint32_t>> found(count_);  // the detection, and the box that chose
+    const auto& tree = finder_.tree;
+    Scratch<Item<uint32_t>> found(count_);  // the partner, and the box that chose it
     int64_t size = 0;
     for (uint32_t i = 0; i < count_; ++i) {
-      found[size] = {mirrored ? uint32_t(partners_[i]) : i, i};
-      size += partners_[i] != kUnpaired;
+      const bool paired = partners_[i] != kUnpaired;
+      found[size] = {uint32_t(tree.box_in(paired ? partners_[i] : 0)), i};
+      size += paired;
     }
     if (mirrored) sort(found.data(), size);
     for (int64_t k = 0; k < size; ++k) {
-      const auto [detection, i] = found[k];
-      problem_.pairs[2 * k] = detection;
-      problem_.pairs[2 * k + 1] = mirrored ? int64_t(i) : partners_[i];
+      const auto [partner, i] = found[k];
+      problem_.pairs[2 * k] = mirrored ? partner : i;
+      problem_.pairs[2 * k + 1] = mirrored ? i : partner;
       problem_.ious.set(k, ious_[i]);
     }
     *problem_.pair_count = size;
@@ -197,7 +204,7 @@ class Matcher {
   const int64_t count_;  // of the choosers
   const T least_;
   Finder finder_;
-  // Each chooser's box of the other side, or -1; and their IoU, if it has one.
+  // The slot in the tree of each chooser's partner, or -1; and their IoU, if it has one.
   Scratch<int32_t> partners_;
   Scratch<T> ious_;
 };

@@ -1,5 +1,5 @@
 // The one-to-one pairing with the largest total IoU, for boxes of which most pairs are apart. Rows
-// are the boxes that choose, columns the offered ones, and a pair costs minus its IoU. A row's
+// are the boxes that choose, columns the slots of the tree, and a pair costs minus its IoU. A row's
 // pairs are looked up when they are needed, so memory follows the boxes and time the pairs that
 // overlap.
 #pragma once
@@ -25,7 +25,7 @@ class OptimalPairs {
         heap_(columns),
         pairing{partners, row_of_, from_} {
     for (int64_t i = 0; i < columns; ++i) {
-      columns_[i] = {0, HUGE_VAL, 0, kOutside};
+      columns_[i] = {0, HUGE_VAL, kUnknown, 0, kOutside};
       row_of_[i] = kUnpaired;
     }
   }
@@ -42,21 +42,25 @@ class OptimalPairs {
 
   BOXOPS_INLINE Nearest scan(int32_t row, double spent, double limit) {
     limit = lesser(limit, free_.distance);
-    // No price is negative, so a pair with a lower IoU lies beyond the limit.
-    const T least = greater(least_, T(spent - limit));
-    finder_.each(row, least, [&](int64_t slot, T iou) BOXOPS_LAMBDA {
-      const int32_t index = finder_.tree.box_in(slot);
-      Column& column = columns_[index];
-      const double distance = spent + (column.price - iou);
-      if (distance >= lesser(limit, column.distance) || column.place == kSettled) return;
-      if (column.distance == HUGE_VAL) reached_[reached_count_++] = index;
-      column.distance = distance, column.iou = iou, from_[index] = row;
-      if (row_of_[index] == kUnpaired) {
-        free_ = {limit = distance, index, false};
-      } else {
-        rise(index, column.place == kOutside ? heap_size_++ : column.place);
-      }
-    });
+    const int32_t held = pairing.column_of[row];
+    if (held == kUnpaired || spent + columns_[held].next_best < limit) {
+      double next_best = HUGE_VAL;
+      finder_.each(row, least_, [&](int64_t slot, T iou) BOXOPS_LAMBDA {
+        const int32_t index = int32_t(slot);
+        Column& column = columns_[index];
+        const double net_cost = column.price - iou, distance = spent + net_cost;
+        next_best = index == held ? next_best : lesser(net_cost, next_best);
+        if (distance >= lesser(limit, column.distance) || column.place == kSettled) return;
+        if (column.distance == HUGE_VAL) reached_[reached_count_++] = index;
+        column.distance = distance, column.iou = iou, from_[index] = row;
+        if (row_of_[index] == kUnpaired) {
+          free_ = {limit = distance, index, false};
+        } else {
+          rise(index, column.place == kOutside ? heap_size_++ : column.place);
+        }
+      });
+      if (held != kUnpaired) columns_[held].next_best = next_best;
+    }
     if (heap_size_ == 0 || free_.distance <= columns_[heap_[0]].distance) return free_;
     return {columns_[heap_[0]].distance, heap_[0], true};
   }
@@ -68,7 +72,10 @@ class OptimalPairs {
   }
 
   void finish(const PathEnd& end) {
-    pairing.shift_along(end, [&](int32_t index) { ious_[row_of_[index]] = columns_[index].iou; });
+    pairing.shift_along(end, [&](int32_t index) {
+      ious_[row_of_[index]] = columns_[index].iou;
+      columns_[index].next_best = kUnknown;
+    });
     for (; reached_count_ > 0; --reached_count_) {
       Column& column = columns_[reached_[reached_count_ - 1]];
       if (column.place == kSettled) column.price += end.price_rise(column.distance);
@@ -79,13 +86,17 @@ class OptimalPairs {
 
  private:
   static constexpr int32_t kOutside = -1, kSettled = -2;
+  static constexpr double kUnknown = -HUGE_VAL;
   static constexpr Nearest kNoColumn{HUGE_VAL, kUnpaired, false};
 
   struct Column {
     double price;
     double distance;  // of the shortest path so far
-    T iou;            // of that path's last step
-    int32_t place;    // in the heap
+    // No other column has a lower net cost for this one's row, since prices only rise. So a box
+    // that overlaps all others is not looked up again by every search that reaches it.
+    double next_best;
+    T iou;          // of the shortest path's last step
+    int32_t place;  // in the heap
   };
 
   // A binary heap of the taken columns that have been reached, nearest first.
