@@ -223,6 +223,23 @@ def test_export_captures_boxops_ops():
     assert "boxops.nms" in graph and "boxops.box_iou" in graph
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("with_table", [False, True])
+def test_onnx_export_works_with_and_without_the_table(with_table, monkeypatch):
+    class Model(nn.Module):
+        def forward(self, boxes, scores):
+            return nms(boxes, scores, 0.5), torchvision.ops.complete_box_iou(boxes, boxes.flip(0))
+
+    monkeypatch.setattr(boxops.onnx, "_table_was_made", False)
+    table = boxops.onnx.translation_table() if with_table else None
+    with boxops.patch_torchvision():
+        exported = torch.onnx.export(
+            Model().eval(), (BOXES, SCORES), custom_translation_table=table, verbose=False
+        )
+    assert ("boxops.nms" in str(exported.exported_program.graph)) == with_table
+    torch.testing.assert_close(exported(BOXES, SCORES), Model()(BOXES, SCORES), equal_nan=True)
+
+
 def test_torchvisions_own_subclass_and_parameters_run_boxops():
     boxes = BoundingBoxes(BOXES, format="XYXY", canvas_size=(99, 99))
     with boxops.patch_torchvision(), expect_ops("box_iou"), torch.no_grad():

@@ -11,6 +11,9 @@ from boxops._torch_private import defaults_of
 
 __all__ = ["translation_table"]
 
+# The exporter does not say which table it was given, so `patch_torchvision` goes by this.
+_table_was_made = False
+
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export`. Needs opset 18 or later."""
@@ -20,6 +23,8 @@ def translation_table() -> dict[Any, Callable[..., Any]]:
     from boxops.onnx._overlap import box_iou
     from boxops.onnx._suppression import batched_nms, nms
 
+    global _table_was_made
+    _table_was_made = True
     table = {}
     for translation in (box_iou, nms, batched_nms, multiclass_nms):
         op = getattr(torch.ops.boxops, translation.__name__).default

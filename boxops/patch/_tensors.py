@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.tv_tensors import BoundingBoxes
 
-from boxops import _native
+from boxops import _native, onnx
 from boxops._torch_private import has_tangent, is_transformed
 from boxops.overlap import box_iou
 
@@ -56,9 +56,15 @@ def is_dense(value: Any, dtypes: frozenset[torch.dtype]) -> bool:
     )
 
 
+def is_exporting_onnx() -> bool:
+    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+
+
 def has_kernel(value: Any, dtypes: frozenset[torch.dtype]) -> bool:
     """`is_dense`, on a device that boxops runs on. A traced model must load without boxops."""
     if torch.jit.is_tracing() or not is_dense(value, dtypes):
+        return False
+    if is_exporting_onnx() and not onnx._table_was_made:
         return False
     if value.is_cpu:
         return True

@@ -12,6 +12,7 @@ from boxops.patch._tensors import (
     NUMBERS,
     has_kernel,
     is_dense,
+    is_exporting_onnx,
     may_be_differentiated,
 )
 from boxops_numpy._formats import ROTATED_FORMATS, box_widths
@@ -81,6 +82,8 @@ def distance_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float) -> Tensor | Non
 
 
 def complete_box_iou(boxes1: Tensor, boxes2: Tensor, eps: float) -> Tensor | None:
+    if is_exporting_onnx():  # the translation table refuses CIoU
+        return None
     return _overlap(boxes1, boxes2, "xyxy", "ciou", eps)
 
 
