@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,6 @@ from tests import generators as make
 from tests.backends import BACKENDS, assert_same
 from tests.building import ROOT, UNOPTIMIZED, cmake_build, run
 from tests.evaluation.samples import as_tensors, random_coco
-from tests.evaluation.test_matching import METHODS, scattered
 
 pytestmark = [
     pytest.mark.slow,
@@ -31,7 +29,7 @@ def large_calls():
 
 
 def run_kernels():
-    assert fuzz.main(["--cases", "150", "--boxes", "700"]) == 0
+    assert fuzz.main(["--cases", "280", "--boxes", "700"]) == 0
     with harness.running():
         for op, args, expected in tour.calls_with_answers(128, in_rounds=3100):
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
@@ -57,28 +55,15 @@ def run_evaluator():
             assert 0 <= (evaluator.compute().to_dict()["mAP"] or 0) <= 1
 
 
-def run_matching():
-    for count, dtype in product((0, 1, 17, 300), (torch.float32, torch.float64, torch.int32)):
-        detections, truths = scattered(300, 90, 0).to(dtype), scattered(count, 90, 1).to(dtype)
-        for method in METHODS:
-            _, ious = boxops.match_boxes(detections, truths, method, scores=torch.rand(300))
-            assert (ious > 0).all()
-
-
 def main():
     """Runs in the sanitized process, and prints the libraries of ours that it has loaded."""
     run_kernels()
     run_evaluator()
-    run_matching()
     mapped = {
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     }
-    for path in mapped:
-        if Path(path).name.startswith(("libboxops", "_core.")) and Path(path).parent.name in (
-            "boxops",
-            "boxops_numpy",
-            "harness",
-        ):
+    for path in map(Path, mapped):
+        if ".so" in path.suffixes and path.parent.name in ("boxops", "boxops_numpy", "harness"):
             print("loaded", path)
 
 

@@ -7,6 +7,7 @@
 #endif
 
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 namespace boxops::cpu {
@@ -44,13 +45,19 @@ void release(void* block) { free(block); }
 #endif
 
 struct Stack {
-  char* base = nullptr;
-  size_t used = 0;
-
-  ~Stack() { release(base); }
+  char* base;
+  size_t used;
 };
 
-thread_local Stack stack;
+thread_local Stack stack{};
+
+// The memory's owner is apart from `stack`, since each use of a thread-local that has a destructor
+// costs a further lookup.
+char* new_stack_memory() {
+  thread_local const std::unique_ptr<void, void (*)(void*)> memory(allocate(kStackBytes, kLine),
+                                                                   release);
+  return static_cast<char*>(memory.get());
+}
 
 }  // namespace
 
@@ -61,7 +68,7 @@ void* take_scratch(size_t bytes) {
     prefer_huge_pages(block, bytes);
     return block;
   }
-  if (!own.base) own.base = static_cast<char*>(allocate(kStackBytes, kLine));
+  if (!own.base) own.base = new_stack_memory();
   void* block = own.base + own.used;
   own.used += round_up(bytes, kLine);
   return block;
