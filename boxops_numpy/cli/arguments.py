@@ -97,8 +97,9 @@ def _scoring(command: ArgumentParser, detections: str) -> None:
     )
     add(
         "--subset",
-        metavar="FILE|detected|all",
-        help="the images that count: those listed in a file, those with results, or all",
+        metavar="FILE|detected|labelled|all",
+        help="the images that count: those listed in a file, those with results, those that the "
+        "truth mentions, or all",
     )
 
 

@@ -38,7 +38,8 @@ def evaluate(
         min_score: leave out the detections with a lower score.
         image_sizes: for relative coordinates: the folder of the images, or one (width, height).
         subset: the images that count: a file that lists them, a list of their names or ids,
-            `"detected"` for those that have results, or `"all"`.
+            `"detected"` for those that have results, `"labelled"` for those that the truth
+            mentions, or `"all"`.
         join_images: `"id"` or `"name"`: what the detections call an image of a COCO truth by.
         as_given: score the files as they are read, even if another reading fits them better.
     """

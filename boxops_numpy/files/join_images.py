@@ -14,7 +14,7 @@ from boxops_numpy.files.side import Side, as_id, as_name, read_text, some
 from boxops_numpy.readings.choices import Change, Renumbering
 from boxops_numpy.terminal import counted
 
-# "all", "detected", a file with an image's name on each line, or the names or ids themselves.
+# "all", "detected", "labelled", a file with an image's name on each line, or the names or ids.
 Subset = str | Path | Sequence[Id] | None
 
 _CLAIMS = {
@@ -71,6 +71,8 @@ def join_images(
         chosen: Sequence[int] = range(len(ids))
     elif subset == "detected":
         chosen = np.unique(places[places >= 0]).tolist()
+    elif subset == "labelled":
+        chosen = range(len(truth.images.ids))
     else:
         chosen = _listed(subset, ids, names, has_backgrounds)
     by_id = truth.layout == "coco" and not (voc and truth.images.names)

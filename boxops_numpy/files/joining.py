@@ -60,7 +60,7 @@ def load(
 
     fault = next(filter(None, faults), None)
     if not as_given:
-        were_run = np.isin(np.arange(len(joined.ids)), joined.of_detections)
+        places = np.arange(len(joined.ids))
         choices = readings.Readings(
             (truth.fmt, found.fmt),
             joined.others,
@@ -68,7 +68,8 @@ def load(
             not (truth.classes.names and found.classes.names),
             classes.declared,
             sizes,
-            were_run if subset is None else None,
+            np.isin(places, joined.of_detections) if subset is None else None,
+            ~np.isin(places, joined.of_truth) if subset is None else None,
             fault,
         )
         readings.check(dataset, choices)

@@ -43,6 +43,7 @@ class Readings:
         declared: the mask of the truth's classes, if it lists them and does not just use them.
         sizes: each image's width and height, or 0.
         were_run: the mask of the images that have results, unless the user chose the images.
+        unlabelled: likewise, the mask of those that the truth does not mention.
         fault: why the reading as given cannot stand. It is the error if no other reading is better.
         from_files: whether the remedy is an option, or a change to the caller's arrays.
     """
@@ -54,6 +55,7 @@ class Readings:
     declared: np.ndarray | None = None
     sizes: np.ndarray | None = None
     were_run: np.ndarray | None = None
+    unlabelled: np.ndarray | None = None
     fault: str | None = None
     from_files: bool = True
 

@@ -2,7 +2,7 @@
 
 Three questions are asked in turn, each under the best answer to the one before, so that several
 mistakes are found at once: where the boxes are, whatever their classes; how the classes are
-numbered; and whether the detector was run on all images. Readings are compared detection by
+numbered; and whether both sides cover the same images. Readings are compared detection by
 detection. A weak or random detector loses about as much as it gains under any of them, or gains
 little, and so never passes.
 """
@@ -13,6 +13,7 @@ from itertools import product
 import numpy as np
 
 from boxops_numpy.dataset import FORMATS, Dataset, from_xywh, many_are_inverted
+from boxops_numpy.readings import splits
 from boxops_numpy.readings.choices import Change, Readings
 from boxops_numpy.readings.sample import Pairing, Placement, Sample, reread
 
@@ -30,11 +31,6 @@ _FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
 _CORNER_BOXES, _CORNER_PLACES = 2000, 16  # that are looked at, and that they must be spread over
 _JUST_BEFORE, _JUST_BEFORE_SHARE = 0.85, 0.05  # x1 / x2 exceeds this, in that share of corners
 _CORRELATION = 0.2  # of x1 and x2
-_FEWEST_UNRUN, _UNRUN_SHARE = 10, 1 / 3  # images with truths and no results
-# Where it was run, a detector that would not leave so many images empty reaches these:
-_GOOD_RECALL, _GOOD_CREDIT = 0.5, 0.25
-# A weaker one must reach this recall, and leave this share of all images more empty than expected.
-_SOME_RECALL, _TOO_MANY_EMPTY = 0.1, 0.15
 
 _Reread = tuple[Change | None, np.ndarray]  # boxes in xywh, and the change that gives them
 
@@ -62,7 +58,10 @@ def check(dataset: Dataset, readings: Readings) -> None:
         if changes:
             raise ValueError(_message(changes, int(right.sum()), placement, readings))
         if not readings.fault and readings.were_run is not None:
-            _check_all_were_run(dataset, readings.were_run, right, placement)
+            splits.check_all_were_run(dataset, readings.were_run, right, placement)
+        if not readings.fault and readings.unlabelled is not None:
+            scores = sample.detections.scores[right]
+            splits.check_all_have_labels(dataset, readings.unlabelled, scores, placement)
     if readings.fault:
         raise ValueError(readings.fault)
 
@@ -216,28 +215,6 @@ def _voted_table(given: np.ndarray, wanted: np.ndarray, size: int) -> tuple[np.n
             by_chance = (given == pairs[i, 0]).sum() * (wanted == pairs[i, 1]).mean()
             votes += counts[i] - max(1, by_chance)
     return table, int(votes)
-
-
-def _check_all_were_run(
-    dataset: Dataset, were_run: np.ndarray, right: np.ndarray, placement: Placement
-) -> None:
-    """Images without results are either not part of the run, or missed by a weak detector."""
-    truths = np.bincount(dataset.truths.images, minlength=len(were_run))
-    were_run, truths = were_run[truths > 0], truths[truths > 0]
-    unrun = int((~were_run).sum())
-    if unrun < max(_FEWEST_UNRUN, _UNRUN_SHARE * len(truths)) or right.sum() < 3:
-        return
-    # A detector that reports each object with the same small chance leaves this many images empty.
-    chance = min(len(dataset.detections) / len(dataset.truths), 1)
-    expected = ((1 - chance) ** truths).sum()
-    recall = right.sum() / placement.wanted
-    is_good = recall >= _GOOD_RECALL and placement.credit[right].mean() >= _GOOD_CREDIT
-    if is_good or (recall >= _SOME_RECALL and unrun - expected >= _TOO_MANY_EMPTY * len(truths)):
-        raise ValueError(
-            f"{unrun:,} of the {len(truths):,} images with truths have no results at all: does "
-            "the truth hold more splits than were run? Choose the images with --subset FILE or "
-            "--subset detected, or count these as misses with --subset all."
-        )
 
 
 def _message(changes: list[Change], hits: int, placement: Placement, readings: Readings) -> str:

@@ -330,3 +330,40 @@ def test_large_objects_in_photos_of_many_sizes_are_no_corners(true_map):
 def test_a_detector_that_always_says_one_class_does_not_stop(true_map):
     truth = scene(9, 60, [1, 2, 3], 4)
     assert true_map(truth, relabelled(detect(9, truth), lambda i: 2)) < 0.2
+
+
+@pytest.mark.parametrize("kept", [0.05, 0.1, 0.2, 0.3, 0.4, "14", "7 11", "6 8 14"])
+def test_a_high_threshold_or_a_few_classes_are_no_split(shared_data, tmp_path, kept):
+    folder = shared_data / "evaluation" / "padilla_voc100"
+    truth = folder / "gts" / "coco_format_v2" / "instances_v2.json"
+    found = json.loads((folder / "dets" / "coco_format" / "coco_dets.json").read_text())
+    if isinstance(kept, str):
+        found = [box for box in found if str(box["category_id"]) in kept.split()]
+    else:
+        found = sorted(found, key=lambda box: -box["score"])[: int(kept * len(found))]
+    assert evaluate(truth, write(tmp_path / "d.json", found)).images_without_detections > 30
+
+
+def test_a_small_split_is_told_by_its_folder(tmp_path):
+    row = "cat 0 0 9 9"
+    found = write(tmp_path / "d", {f"{i}.txt": "cat 0.9 0 0 9 9" for i in range(40)})
+    for name in ("test", "night"):
+        write(tmp_path / name / "val", {f"{i}.txt": row for i in range(40)})
+        write(tmp_path / name / name, {f"{i}.txt": row for i in range(40, 50)})
+    with pytest.raises(ValueError, match=r"10 of the 50 images .* all of test/"):
+        evaluate(tmp_path / "test", found)
+    assert evaluate(tmp_path / "night", found, "voc").mAP == pytest.approx(0.8)
+
+
+def test_results_for_more_splits_are_no_backgrounds(tmp_path):
+    row = "0 0.5 0.5 0.2 0.2"
+    truth = Source(write(tmp_path / "t", {f"{i}.txt": row for i in range(20)}), "yolo")
+
+    def found(other_score):
+        rows = {f"{i}.txt": f"{row} {0.9 if i < 20 else other_score}" for i in range(40)}
+        return Source(write(tmp_path / str(other_score), rows), "yolo")
+
+    assert evaluate(truth, found(0.3)).images == 40
+    with pytest.raises(ValueError, match=r"20 of the 40 images have no labels.*--subset labelled"):
+        evaluate(truth, sure := found(0.95))
+    assert [evaluate(truth, sure, subset=s).mAP for s in ("labelled", "all")] == [1, 0.5]
