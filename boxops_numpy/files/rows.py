@@ -29,6 +29,7 @@ from boxops_numpy.terminal import counted, progress
 VOC_RESULTS_PREFIX = re.compile(r"comp\d+_(.*_)?det_(train|val|trainval|test)[^_]*_")
 FORMAT_OF_LAYOUT = {"voc": "xyxy", "voc-results": "xyxy", "yolo": "cxcywh"}
 FORMAT_OF_LAYOUT |= dict.fromkeys(ROTATED_LAYOUTS, "xyxyxyxy")
+_WHOLE_NUMBER = re.compile(r"\d+(\.0)?")  # pandas writes a column with a gap as floats
 
 
 class _Table:
@@ -123,7 +124,9 @@ def read(
             repeats += _add_rotated(table, file, name, layout, scored)
         elif header := tables.find_header(contents := read_text(file)):
             label = _class_of(file) if layout == "voc-results" else None
-            rows = tables.parse(file, contents, header, scored, label)
+            # Tables in two folders, or of two videos, may use one name for different images.
+            folder = name if tables.counts_frames(header) else name.rpartition("/")[0]
+            rows = tables.parse(file, contents, header, scored, label, folder * (len(files) > 1))
             own = None if tables.names_images(file, contents, header, is_alone) else name
             table.add(rows, own, fmt if layout else header.fmt)
             unread_rotation = unread_rotation or tables.rotation_in(header)
@@ -146,6 +149,8 @@ def read(
         unread_rotation = "every row has four corners, as rotated boxes do"
     is_one_image = is_alone and not table.names_images
     side = replace(side, is_one_image=is_one_image, unread_rotation=unread_rotation)
+    if table.names_images and len(files) > 1:
+        _check_for_copies(side)
     if guessed_labels:
         _check_labels(side, vouched)
     if repeats:
@@ -240,7 +245,7 @@ def _side(
         named |= not vouched or set(titles) <= set(vouched)
     ids = [as_id(name) for name in names]
     # A column of bare numbers holds ids, which a COCO truth may give other names.
-    are_ids = table.names_images and all(key.isdigit() for key in table.images)
+    are_ids = table.names_images and all(map(_WHOLE_NUMBER.fullmatch, table.images))
     return Side(
         layout,
         [file for file in files if file],
@@ -253,6 +258,19 @@ def _side(
         rows_in_files=counts,
         omits_backgrounds=layout in YOLO_LAYOUTS or table.names_images,
     )
+
+
+def _check_for_copies(side: Side) -> None:
+    """Files for many images may share them out by image or by class, but not cover them twice."""
+    groups = side.boxes.images.astype(np.int64) * len(side.classes.ids) + side.boxes.labels
+    owners: dict[int, int] = {}
+    for i, rows in enumerate(np.split(groups, np.cumsum(side.rows_in_files)[:-1])):
+        firsts = [owners.setdefault(group, i) for group in np.unique(rows).tolist()]
+        if 2 * firsts.count(i) < len(firsts):
+            raise ValueError(
+                f"{side.files[i]}: has boxes of the same images and classes as "
+                f"{side.files[min(firsts)]}. Is one a copy, or another run? Keep one of them there."
+            )
 
 
 def _check_labels(side: Side, vouched: Sequence[Id]) -> None:

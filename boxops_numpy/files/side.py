@@ -127,12 +127,12 @@ def as_name(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-def as_flag(text: str) -> float:
-    """0 or not, from a number or a word."""
+def as_flag(text: str) -> bool:
+    """From a number or a word. Open Images writes -1 where it does not know."""
     text = text.strip().lower()
     if text not in _FLAGS and not NUMBER.fullmatch(text):
         raise ValueError(f"expected a flag such as 0 or 1, got {text[:100]!r}")
-    return _FLAGS[text] if text in _FLAGS else float(text)
+    return (_FLAGS[text] if text in _FLAGS else float(text)) > 0
 
 
 def some(keys: Sequence[Id], quoted: bool = True) -> str:

@@ -34,6 +34,9 @@ _SPELLINGS = {
     "image width": "imagewidth imgwidth imgw imagew width",
     "image height": "imageheight imgheight imgh imageh height",
 }
+# Columns that tell apart the images of one name, and so come before that name, or after it.
+_BEFORE_THE_NAME = ("dataset", "split", "subset", "folder", "dir", "directory", "camera", "cam")
+_AFTER_THE_NAME = ("frame", "frameid", "framenumber", "frameindex", "page", "slice", "tile")
 _BOXES = {
     "xyxy": ("x1", "y1", "x2", "y2"),
     "cxcywh": ("cx", "cy", "w", "h"),
@@ -132,6 +135,25 @@ def _settled(file: Path, text: str, header: Header) -> dict[str, int]:
     return columns
 
 
+def _naming_columns(file: Path, text: str, header: Header, columns: dict[str, int]) -> list[int]:
+    """The columns that together name a row's image, as the parts of a path."""
+    naming = [columns[key] for key in ("video", "image") if key in columns]
+    for i, title in enumerate(header.titles if "image" in columns else ()):
+        if title in (*_BEFORE_THE_NAME, *_AFTER_THE_NAME) and i not in naming:
+            rows = (fields for _, _, fields in _records(file, text, header))
+            keys = {itemgetter(i, *naming)(row) for row in rows if len(row) > max(i, *naming)}
+            if len({key[1:] for key in keys}) < len(keys):
+                naming.insert(len(naming) * (title in _AFTER_THE_NAME), i)
+    return naming
+
+
+def counts_frames(header: Header) -> bool:
+    """Whether the images are the frames of a video that only the file's name tells."""
+    column = header.columns.get("image")
+    is_frame = column is not None and header.titles[column] in _AFTER_THE_NAME
+    return is_frame and "video" not in header.columns
+
+
 def names_images(file: Path, text: str, header: Header, is_alone: bool) -> bool:
     """Whether the rows name their images. A file that `is_alone` may well hold all of them."""
     if "image" in (columns := _settled(file, text, header)):
@@ -147,10 +169,11 @@ def names_images(file: Path, text: str, header: Header, is_alone: bool) -> bool:
 
 
 def parse(
-    file: Path, text: str, header: Header, scored: bool, own_label: str | None = None
+    file: Path, text: str, header: Header, scored: bool, own_label: str | None, folder: str
 ) -> Iterator[Row]:
-    """`own_label` is that of a file for one class."""
+    """`own_label` is that of a file for one class. The rows' images are taken to be in `folder`."""
     columns = _settled(file, text, header)
+    naming = _naming_columns(file, text, header, columns)
     required = ["label"] * (not own_label) + ["score"] * scored
     for key in required:
         if key not in columns:
@@ -169,7 +192,7 @@ def parse(
 
     box_of = itemgetter(*(columns[key] for key in _BOXES[header.fmt]))
     # A column that the table lacks is read from the empty field that each row gets at its end.
-    optional = "image", "video", "label", "score", "difficult", "crowd", "area"
+    optional = "image", "label", "score", "difficult", "crowd", "area"
     others_of = itemgetter(
         *(columns.get(k, -1) for k in (*optional, "image width", "image height"))
     )
@@ -178,12 +201,15 @@ def parse(
     def row_of(line: int, fields: list[str]) -> Row:
         if len(fields) <= needed or (len(fields) > count and "".join(fields[count:]).strip()):
             raise ValueError(f"the header has {count} columns, the row {len(fields)}")
-        image, video, label, score, difficult, crowd, area, width, height = map(
-            str.strip, others_of(fields + padding)
+        fields = fields + padding
+        image, label, score, difficult, crowd, area, width, height = map(
+            str.strip, others_of(fields)
         )
         if not image and "image" in columns:
             raise ValueError("the row has no image")
-        name = f"{video}/{image}" if video and image else image or None
+        name = image or None
+        if image and (folder or len(naming) > 1):
+            name = "/".join(filter(None, (folder, *(fields[i].strip() for i in naming))))
         size = (number(width), number(height)) if width and height else None
         if not label and not "".join(box_of(fields)).strip():  # an image with nothing on it
             return Row(line, None, (), image=name, size=size)
@@ -192,7 +218,7 @@ def parse(
         box = list(map(number, box_of(fields)))
         if scored:
             return Row(line, label or own_label, box, number(score), name, size=size)
-        is_crowd = bool(as_flag(crowd))
+        is_crowd = as_flag(crowd)
         return Row(line, label, box, as_flag(difficult), name, is_crowd, number(area or "0"), size)
 
     for line, _, fields in _records(file, text, header):

@@ -247,3 +247,45 @@ def test_track_ids_stop_nms_too(tmp_path, capsys, row):
     write(tmp_path / "a.txt", row)
     assert main(["nms", "a.txt", "-o", "b.txt", "--detection-layout", "yolo"]) == 2
     assert "track id" in capsys.readouterr().err.lower()
+
+
+BOX_COLUMNS, BOX = "label,score,x1,y1,x2,y2", "cat,0.9,10,10,50,50"
+
+
+@pytest.mark.parametrize(
+    ("columns", "first", "second"),
+    [
+        ("folder,filename", "day,1.jpg", "night,1.jpg"),
+        ("filename,frame", "a.mp4,1", "a.mp4,2"),
+        ("page,file", "1,a.pdf", "2,a.pdf"),
+        ("frame,camera", "1,left", "1,right"),
+    ],
+)
+def test_other_columns_tell_images_of_one_name_apart(tmp_path, columns, first, second):
+    table = f"{columns},{BOX_COLUMNS}\n{first},{BOX}\n{second},{BOX}\n"
+    assert evaluate(file := write(tmp_path / "all.csv", table), file).images == 2
+    assert main(["nms", "all.csv", "-o", "kept.csv"]) == 0
+    assert (tmp_path / "kept.csv").read_text() == table
+
+
+def test_a_column_that_tells_nothing_apart_is_no_part_of_the_name(tmp_path):
+    table = f"image,frame,{BOX_COLUMNS}\nb.jpg,7,cat,0.5,60,60,90,70\n"
+    assert evaluate("truth", write(tmp_path / "all.csv", table)).mAP == 0.5
+
+
+def test_tables_of_two_splits_or_videos_keep_their_images_apart(tmp_path):
+    by_name, by_frame = (f"{column},{BOX_COLUMNS}\n1,{BOX}\n" for column in ("image", "frame"))
+    splits = write(tmp_path / "splits", {"val": {"a.csv": by_name}, "test": {"a.csv": by_name}})
+    videos = write(tmp_path / "videos", {"a.csv": by_frame, "b.csv": by_frame})
+    assert evaluate(splits, splits).images == evaluate(videos, videos).images == 2
+
+
+def test_a_copy_of_a_table_is_not_counted_twice(tmp_path):
+    copies = write(tmp_path / "copies", {"a.csv": TABLES[0], "a - Copy.csv": TABLES[0]})
+    with pytest.raises(ValueError, match=r"a\.csv: has boxes of the same images .* Copy\.csv"):
+        evaluate("truth", copies)
+
+
+def test_open_images_unknown_flag_is_no_crowd(tmp_path):
+    table = "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\nb,cat,60,90,60,70,-1\n"
+    assert evaluate(write(tmp_path / "all.csv", table), "found/", subset=["b"]).mAP == 1
