@@ -1,6 +1,7 @@
 """Finds a side's files, and tells their layout."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from boxops_numpy.dataset import FORMATS
 from boxops_numpy.terminal import counted
 
 NAMES_FILE = "classes.txt"
+_PROSE = re.compile(r"(README|LICEN[CS]E)(\.\w+)?\.txt")  # as in Roboflow's exports
 _KINDS = {".txt": "text", ".csv": "text", ".tsv": "text", ".xml": "XML", ".json": "JSON"}
 _KIND_OF_LAYOUT = {"voc": "XML", "coco": "JSON"}
 
@@ -48,10 +50,12 @@ def find(path: Path, layout: str | None, role: str) -> Found:
 
 def _in_folder(folder: Path, layout: str | None, role: str) -> Found:
     by_kind: dict[str, list[Path]] = {}
-    names_files = []
+    names_files, prose = [], []
     for file in walk(folder):
         if file.name.lower() == NAMES_FILE:
             names_files.append(file)
+        elif _PROSE.fullmatch(file.name):
+            prose.append(file)
         elif kind := _KINDS.get(file.suffix.lower()):
             by_kind.setdefault(kind, []).append(file)
     kinds = ["text", "JSON"] if layout in FORMATS else ["text", "XML", "JSON"]
@@ -63,7 +67,7 @@ def _in_folder(folder: Path, layout: str | None, role: str) -> Found:
             f"{folder}: no {kinds[0] if layout else '.txt, .xml or .json'} files in it"
         )
 
-    files, notes = by_kind.pop(kind), []
+    files, notes = by_kind.pop(kind), [f"not read: {file}" for file in prose]
     for other, unread in by_kind.items():
         if layout is None:
             raise ValueError(

@@ -48,12 +48,18 @@ def _file_ids(side: Side) -> list[int]:
     return [] if side.classes.names else [key for key in side.names if isinstance(key, int)]
 
 
-def _keys(truth: Catalog, found: Catalog) -> tuple[list[Key], list[Key]]:
+def _keys(truth: Catalog, found: Catalog, in_use: list[int]) -> tuple[list[Key], list[Key]]:
+    """`in_use` are the indices of the truth's classes that have boxes."""
     if truth.names and found.names:
-        uses, found_uses = Counter[Id](truth.names), Counter[Id](found.names)
-        # Classes that share a name pair up in the order of their numbers, if both have as many.
-        return _ranked(truth), [
-            (name, 0 if uses[name] < 2 else rank if found_uses[name] == uses[name] else -1)
+        uses, found_uses, keys = Counter[Id](truth.names), Counter[Id](found.names), _ranked(truth)
+        # Classes that share a name pair up in the order of their numbers, if both sides have as
+        # many. Else only one may have boxes: Roboflow adds a parent class, often of the same name.
+        live = Counter(keys[i][0] for i in in_use)
+        only = {name: rank for name, rank in map(keys.__getitem__, in_use) if live[name] == 1}
+        return keys, [
+            (name, rank if found_uses[name] == uses[name] else only.get(name, -1))
+            if uses[name] > 1
+            else (name, 0)
             for name, rank in _ranked(found)
         ]
     truth_ids = truth.ids
@@ -77,7 +83,8 @@ def _ranked(catalog: Catalog) -> list[Key]:
 def join_classes(truth: Side, found: Side) -> JoinedClasses:
     given = ClassNumbers(found.source.first_class, found.source.numbering, truth.source.first_class)
     truth_catalog, found_catalog = _catalogs(truth, found, given)
-    keys, found_keys = _keys(truth_catalog, found_catalog)
+    in_use = np.flatnonzero(np.bincount(truth.boxes.labels)).tolist()
+    keys, found_keys = _keys(truth_catalog, found_catalog, in_use)
     titles = dict(zip(keys, distinct_names(truth_catalog.ids, truth_catalog.titles), strict=True))
     used = np.flatnonzero(np.bincount(found.boxes.labels)).tolist()
     strangers = [i for i in used if found_keys[i] not in titles]
@@ -110,7 +117,7 @@ def join_classes(truth: Side, found: Side) -> JoinedClasses:
             catalogs = _catalogs(truth, found, numbers)
             if _unnamed(truth, catalogs[0]):
                 continue
-            other_keys, other_found_keys = _keys(*catalogs)
+            other_keys, other_found_keys = _keys(*catalogs, in_use)
             # The truth's own classes come first in every catalog, so they keep their places.
             own = len(truth.classes.ids)
             partners = {key: index.get(key, -1) for key in other_keys[own:]}

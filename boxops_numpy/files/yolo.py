@@ -11,9 +11,12 @@ from boxops_numpy.files.finding import walk
 from boxops_numpy.files.image_names import from_file_names, is_image
 from boxops_numpy.files.side import as_name, read_text
 
+_MOST_UNNAMED = 100_000  # classes
+
 
 class _Names(msgspec.Struct):
-    names: list[str] | dict[int, str]
+    names: list[str] | dict[int, str] | None = None
+    nc: int = 0  # how many classes there are, which is enough without names
     kpt_shape: list[int] | None = None
 
 
@@ -40,6 +43,8 @@ def _load(file: Path, part: type[_Part]) -> _Part:
 
     try:
         data = yaml.load(read_text(file), yaml.BaseLoader)  # all text: a class may be called "no"
+        if isinstance(data, dict):
+            data = {key: value for key, value in data.items() if value not in ("", "null", "~")}
         return msgspec.convert(data, part, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise ValueError(f"{file}: {' '.join(str(error).split())}") from None
@@ -47,7 +52,11 @@ def _load(file: Path, part: type[_Part]) -> _Part:
 
 def read_names(file: Path) -> dict[Id, str]:
     """The `names` of a data.yaml; or, in any other file, a name on each line, numbered from 0."""
-    names = _load(file, _Names).names if is_yaml(file) else read_text(file).rstrip().splitlines()
+    if is_yaml(file):
+        given = _load(file, _Names)
+        names = given.names or list(map(str, range(min(given.nc, _MOST_UNNAMED))))
+    else:
+        names = read_text(file).rstrip().splitlines()
     if not names:
         raise ValueError(f"{file}: no class names in it")
     entries = names.items() if isinstance(names, dict) else enumerate(names)
@@ -68,7 +77,9 @@ def has_keypoints(names_file: Path | None) -> bool:
 
 def read_split(file: Path) -> Split:
     splits = _load(file, _Splits)
-    root = file.parent / Path(splits.path).expanduser()
+    # `path` is often written for the working folder, or for the machine that the data came from.
+    given = Path(splits.path.replace("\\", "/")).expanduser()
+    root = next(filter(Path.is_dir, (file.parent / given, given)), file.parent)
     entries = [splits.val] if isinstance(splits.val, str) else splits.val
     listed = (photo for entry in entries if entry for photo in _photos(file, root, entry))
     photos = list(dict.fromkeys(Path(os.path.abspath(photo)) for photo in listed))
@@ -85,6 +96,7 @@ def read_split(file: Path) -> Split:
 
 
 def _photos(file: Path, root: Path, entry: str) -> list[Path]:
+    entry = entry.replace("\\", "/")
     path = root / entry
     if not path.exists() and entry.startswith("../"):  # as Roboflow writes it
         path = root / entry.removeprefix("../")

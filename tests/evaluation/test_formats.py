@@ -289,3 +289,34 @@ def test_a_copy_of_a_table_is_not_counted_twice(tmp_path):
 def test_open_images_unknown_flag_is_no_crowd(tmp_path):
     table = "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\nb,cat,60,90,60,70,-1\n"
     assert evaluate(write(tmp_path / "all.csv", table), "found/", subset=["b"]).mAP == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path: /content/gone\nval: val/images\nnames: [cat]",
+        "path: set\nval: val\\images\nnames: [cat]",
+        "path: null\nval: val\ntest:\nkpt_shape:\nnc: 1",
+    ],
+)
+def test_a_data_yaml_as_people_leave_it(tmp_path, text):
+    write(tmp_path / "set", {"data.yaml": text, "val": {"images": {}, "labels": {"a.txt": ROW}}})
+    Image.new("L", (8, 8)).save("set/val/images/a.jpg")
+    assert evaluate("set/data.yaml", write(tmp_path / "run", {"a.txt": f"{ROW} 0.9"})).mAP == 1
+
+
+def test_a_readme_is_no_image(tmp_path):
+    write(tmp_path / "truth" / "README.roboflow.txt", "Exported on a Monday")
+    report = evaluate("truth", "found")
+    assert (report.mAP, report.images) == (1, 2)
+    assert "README.roboflow.txt" in report.notes[0]
+
+
+def test_an_empty_parent_class_of_the_same_name(tmp_path):
+    truth = {
+        "images": [{"id": 0, "file_name": "b.jpg"}],
+        "categories": [{"id": 0, "name": "cat"}, {"id": 1, "name": "cat"}],
+        "annotations": [{"image_id": 0, "category_id": 1, "bbox": [60, 60, 30, 10]}],
+    }
+    found = write(tmp_path / "run", {"b.txt": FOUND["b.txt"]})
+    assert evaluate(write(tmp_path / "t.json", truth), found).mAP == 1
