@@ -266,3 +266,12 @@ def test_draw(run, tmp_path):
         "FN": 1,
     }
     assert Image.open(tmp_path / "out.png").format == "PNG"
+
+
+def test_plots_leave_the_photos_alone(tmp_path, capsys):
+    Image.new("L", (8, 8)).save(write(tmp_path / "photos", {}) / "f1.png")
+    before = contents(tmp_path / "photos")
+    command = "eval truth.json found.json --images photos --plots photos"
+    assert main(command.split()) == 2
+    assert "would replace the photo" in capsys.readouterr().err
+    assert contents(tmp_path / "photos") == before

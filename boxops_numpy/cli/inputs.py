@@ -82,13 +82,14 @@ def suppression(arguments: Namespace, thresholds: Any) -> tuple[Suppression, str
     return (method, "sigma", arguments.sigma) if gaussian else (method, "iou_threshold", thresholds)
 
 
-def protect(arguments: Namespace, output: Path | None) -> None:
+def protect(arguments: Namespace, *outputs: Path | None) -> None:
     """Refuses an output that would replace an input."""
-    if not output:
-        return
-    check_output(output, *map(vars(arguments).get, _INPUTS))
-    if image_names.is_image(output.name) and (known := photos(arguments)):
-        _protect_photos(output, known)
+    for output in filter(None, outputs):
+        check_output(output, *map(vars(arguments).get, _INPUTS))
+    pictures = [output for output in outputs if output and image_names.is_image(output.name)]
+    if pictures and (known := photos(arguments)):
+        for output in pictures:
+            _protect_photos(output, known)
 
 
 def _protect_photos(output: Path, known: images.Photos) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from boxops_numpy.terminal import cell, counted, note_lines, table
 
+PLOTS = ("precision_recall", "ap", "confusion", "f1")
 _COUNTS = ("tp", "fp", "fn")
 _FOR_PLOTS = ("curves", "pooled_curve", "counted_aps")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -102,17 +103,18 @@ class Report:
         ]
         iou, best = self.counted_iou, self._best_score
         scores = f"scores ≥ {best} (the best F1)" if best else self._scores
-        figures = {
-            "precision_recall": charts.precision_recall(classes, iou),
-            "ap": charts.ap(classes, f"Box AP by class ({self._rules}): mAP {cell(self.mAP)}"),
-            "confusion": charts.confusion(
+        figures = (
+            charts.precision_recall(classes, iou),
+            charts.ap(classes, f"Box AP by class ({self._rules}): mAP {cell(self.mAP)}"),
+            charts.confusion(
                 list(self.per_class), self.confusions, f"Confusions at IoU {iou:g},\nof {scores}"
             ),
-            "f1": charts.f1(*self.pooled_curve, iou, best),
-        }
-        for name, figure in figures.items():
-            charts.save(figure, Path(folder, f"{name}.png"))
-        return [Path(folder, f"{name}.png") for name in figures]
+            charts.f1(*self.pooled_curve, iou, best),
+        )
+        files = [Path(folder, f"{name}.png") for name in PLOTS]
+        for figure, file in zip(figures, files, strict=True):
+            charts.save(figure, file)
+        return files
 
     @property
     def cap_in_words(self) -> str:

@@ -43,19 +43,20 @@ def _from_file(file: str | Path) -> Backdrop:
         # Of 16-bit colour Pillow keeps the upper byte, which 12-bit data leave nearly black.
         was_deep = any(";16" in str(tile[3]) for tile in getattr(photo, "tile", ()))
         orientation = images.orientation(photo)
+        if photo.format == "TIFF":  # Pillow would turn it as it decodes, in a second whole copy
+            photo.getexif()[images.ORIENTATION] = 1
         photo.draft(None, (_LONGEST_SIDE // 2,) * 2)
         small = _shrunk(photo)
-        if photo.format != "TIFF":  # which Pillow turns as it decodes
-            small.getexif()[images.ORIENTATION] = orientation
-            small = ImageOps.exif_transpose(small)
-        return Backdrop(_as_bytes(_pixels(small), was_deep), width, height)
+    small.getexif()[images.ORIENTATION] = orientation
+    return Backdrop(_as_bytes(_pixels(ImageOps.exif_transpose(small)), was_deep), width, height)
 
 
 def _shrunk(photo: Image.Image) -> Image.Image:
     photo.load()
-    scale = min(_LONGEST_SIDE / max(photo.size), 1)
-    width, height = (max(round(side * scale), 1) for side in photo.size)
-    return photo.resize((width, height), Image.Resampling.NEAREST)
+    stored = photo.im.size  # a TIFF's own `size` is as it would be once turned
+    scale = min(_LONGEST_SIDE / max(stored), 1)
+    width, height = (max(round(side * scale), 1) for side in stored)
+    return photo.resize((width, height), Image.Resampling.NEAREST, (0, 0, *stored))
 
 
 def _pixels(photo: Image.Image) -> np.ndarray:
