@@ -140,7 +140,9 @@ def many_are_inverted(xywh: np.ndarray) -> bool:
 
 def are_fractions(xywh: np.ndarray) -> bool:
     """Whether boxes that should be in pixels look relative to their images."""
-    return xywh.max(initial=0) < 1.5 and xywh.min(initial=0) > -1.5 and bool((xywh % 1).any())
+    # The first box settles it for nearly all pixels, which saves a pass over them.
+    is_small = all(abs(part).max(initial=0) < 1.5 for part in (xywh[:1], xywh))
+    return is_small and bool((xywh % 1).any())
 
 
 def id_order(key: Id) -> tuple[bool, Id]:

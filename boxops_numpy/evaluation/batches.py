@@ -29,6 +29,7 @@ Names = Sequence[str] | Mapping[int, str] | None
 
 _OPTIONAL = {"area": np.nan, "iscrowd": 0, "difficult": 0}
 _FEWEST_ANGLES = 20  # that can tell their unit
+_FEW_PIXELS = 4  # a box this wide is no fraction of its image
 _TABLED_LABELS = 1 << 20  # smaller labels are numbered through a table, which needs no sort
 
 
@@ -203,6 +204,7 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = Tru
             fault = f"{notes[-1]} Pass their fmt, or as_given=True to count them as misses."
     if are_fractions(xywh):
         notes.append("the truths look like fractions of the image's size, but are read as pixels")
+    fault = fault or _mixed_units(xywh, found_xywh)
     dataset = Dataset(
         Truths(
             wanted["images"],
@@ -235,6 +237,18 @@ def _in_radians(truths: np.ndarray, predictions: np.ndarray) -> str | None:
     for role, angles in (("truths", truths), ("predictions", predictions)):
         if len(angles) >= _FEWEST_ANGLES and 0.75 < abs(angles).max() < 3.15 and (angles % 1).any():
             return role
+    return None
+
+
+def _mixed_units(truths: np.ndarray, found: np.ndarray) -> str | None:
+    """The error for one side in fractions and the other in pixels, which can never overlap."""
+    for name, xywh, others in (("targets", truths, found), ("predictions", found, truths)):
+        is_relative = are_fractions(xywh) and not many_are_inverted(xywh)
+        if is_relative and len(others) and np.median(others[:, 2:]) > _FEW_PIXELS:
+            return (
+                f"the {name} look like fractions of the image's size, and the other side like "
+                "pixels. Scale them to pixels, or pass as_given=True."
+            )
     return None
 
 

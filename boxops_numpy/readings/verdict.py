@@ -26,6 +26,7 @@ _CLASS_LEAD_IF_MENDING = 4  # if it mends three classes, or leaves no detected c
 _CLASS_LEAD_IF_DECLARED = 2  # if it leaves none unpaired, and the truth lists all its classes
 _ABOVE_CHANCE = 0.3  # Cohen's kappa of the classes under another numbering
 _LEAST_VOTES = 10  # for a numbering that follows no rule
+_SYNONYM_IMAGES, _SYNONYM_SHARE = 3, 0.75  # in which, and how often, two names share their boxes
 _SUSPECTS = 16  # detections of classes that the truth lacks join the sample
 _FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
 _CORNER_BOXES, _CORNER_PLACES = 2000, 16  # that are looked at, and that they must be spread over
@@ -54,6 +55,8 @@ def check(dataset: Dataset, readings: Readings) -> None:
         used = np.flatnonzero(np.bincount(dataset.detections.labels)) if len(strangers) else None
         more, labels = _which_class(labels, placement, readings, used)
         changes += more
+        if not (changes or readings.numbered or readings.fault) and len(strangers):
+            _check_for_synonyms(dataset, sample, placement, known)
         right = (placement.truth_labels == labels) & (labels >= 0)
         if changes:
             raise ValueError(_message(changes, int(right.sum()), placement, readings))
@@ -215,6 +218,31 @@ def _voted_table(given: np.ndarray, wanted: np.ndarray, size: int) -> tuple[np.n
             by_chance = (given == pairs[i, 0]).sum() * (wanted == pairs[i, 1]).mean()
             votes += counts[i] - max(1, by_chance)
     return table, int(votes)
+
+
+def _check_for_synonyms(
+    dataset: Dataset, sample: Sample, placement: Placement, known: np.ndarray
+) -> None:
+    """A class that the truth lacks may keep lying on one that the detector never reports."""
+    placed = placement.truth_labels >= 0
+    found, wanted = sample.detections[placed], placement.truth_labels[placed]
+    is_known = known[found.labels]
+    if 2 * np.count_nonzero(found.labels == wanted) <= is_known.sum():
+        return  # the detector is too weak for its mistakes to mean anything
+    detected = np.bincount(dataset.detections.labels, minlength=len(known)) > 0
+    pairs = []
+    for label in np.unique(found.labels[~is_known]):
+        own = found.labels == label
+        partner = np.bincount(wanted[own]).argmax()
+        agree = own & (wanted == partner)
+        often = len(np.unique(found.images[agree])) >= _SYNONYM_IMAGES
+        if often and not detected[partner] and agree.sum() >= _SYNONYM_SHARE * own.sum():
+            pairs.append(f"{dataset.classes[label]!r} is the truth's {dataset.classes[partner]!r}")
+    if pairs:
+        raise ValueError(
+            f"it looks as if the detections' {', and '.join(pairs[:5])}: their boxes agree, and "
+            "neither side has the other's name. Name them alike, or pass --as-given."
+        )
 
 
 def _message(changes: list[Change], hits: int, placement: Placement, readings: Readings) -> str:

@@ -367,3 +367,29 @@ def test_results_for_more_splits_are_no_backgrounds(tmp_path):
     with pytest.raises(ValueError, match=r"20 of the 40 images have no labels.*--subset labelled"):
         evaluate(truth, sure := found(0.95))
     assert [evaluate(truth, sure, subset=s).mAP for s in ("labelled", "all")] == [1, 0.5]
+
+
+def test_a_class_under_another_name(tmp_path):
+    truth = write(tmp_path / "t", {f"{i}.txt": "cat 0 0 9 9\nsofa 20 0 29 9" for i in range(4)})
+
+    def found(row):
+        return write(tmp_path / row, {f"{i}.txt": f"cat 1 0 0 9 9\n{row}" for i in range(4)})
+
+    with pytest.raises(ValueError, match="'couch' is the truth's 'sofa'"):
+        evaluate(truth, couches := found("couch 1 20 0 29 9"))
+    assert evaluate(truth, couches, as_given=True).mAP == 0.5
+    assert evaluate(truth, found("couch 1 40 0 49 9")).mAP == 0.5
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_arrays_in_two_units(side):
+    boxes = np.array([[10.0, 10, 50, 50]])
+    items = [
+        {"boxes": boxes / (100 if i == side else 1), "labels": [0], "scores": [1]} for i in (0, 1)
+    ]
+    evaluator = Evaluator()
+    evaluator.update(items[:1], items[1:])
+    with pytest.raises(
+        ValueError, match=f"the {('predictions', 'targets')[side]} look like fractions"
+    ):
+        evaluator.compute()
