@@ -157,6 +157,7 @@ def _reading(command: ArgumentParser, *roles: str) -> None:
         "without gaps; gapped: the reverse; coco80: they count COCO's 80 classes, and the truth "
         "has its ids; coco91: the reverse",
     )
+    add("--detection-score-last", action="store_true", help="in plain text it follows the box")
     if "truth" in roles:
         add("--join-images", choices=("id", "name"), help="what the detections call an image by")
     add("--as-given", action="store_true", help="do not stop if another reading fits better")

@@ -26,6 +26,7 @@ def source(arguments: Namespace, role: str) -> Source:
         options[f"{role}_names"] or arguments.names,
         options[f"{role}_first_class"],
         options.get(f"{role}_numbering"),
+        options.get(f"{role}_score_last", False),
     )
 
 
@@ -47,10 +48,10 @@ def detections_alone(arguments: Namespace) -> tuple[Side, list[str]]:
     side = read(source(arguments, "detection"), "detection")
     on_rotation = check_rotation({"detection": side}, arguments.as_given)
     fault, notes = inverted_boxes(side, "detection", arguments.as_given)
+    if not arguments.as_given:
+        readings.check_alone(side.boxes, side.fmt, side.row_order)
     if fault:
         raise ValueError(fault)
-    if not arguments.as_given:
-        readings.check_alone(side.boxes.xywh, side.fmt)
     return side, [*side.notes, *on_rotation, *notes]
 
 

@@ -71,6 +71,7 @@ def load(
             np.isin(places, joined.of_detections) if subset is None else None,
             ~np.isin(places, joined.of_truth) if subset is None else None,
             fault,
+            found.row_order,
         )
         readings.check(dataset, choices)
     elif fault:

@@ -86,7 +86,10 @@ def _read_files(source: Source, role: str, truth: Side | None) -> Side:
         stems = [as_name("/".join((*file.parts[depth:-1], file.stem))) for file in files]
         keypoints = layout == "yolo" and yolo.has_keypoints(listed[0] if listed else data_yaml)
         vouched: list[Id] = list(names.values())
-        side = rows.read(files, stems, layout, scored, vouched, not path.is_dir(), keypoints)
+        score_last = scored and source.score_last
+        side = rows.read(
+            files, stems, layout, scored, vouched, not path.is_dir(), keypoints, score_last
+        )
     return replace(
         side,
         names=names,
@@ -114,12 +117,13 @@ def _check_numbers(side: Side, role: str) -> None:
             f"Check --{role}-layout and --{role}-relative.",
         )
     elif are_fractions(xywh):
-        own = "yolo (class, centre, size" if corners is None else "yolo-obb (class, corners"
+        remedy = f"--{role}-relative"
+        if side.is_headerless or corners is not None:
+            own = "yolo (class, centre, size" if corners is None else "yolo-obb (class, corners"
+            remedy = f"--{role}-layout {own}, then any score), or {remedy} with their layout"
         refuse(
             xywh % 1 != 0,
-            f"all coordinates look like fractions of the image's size, not pixels. Pass "
-            f"--{role}-layout {own}, then any score), or --{role}-relative "
-            "with the layout that they have.",
+            f"all coordinates look like fractions of the image's size, not pixels. Pass {remedy}.",
         )
     if role == "detection" and side.layout in YOLO_LAYOUTS:
         refuse(

@@ -104,6 +104,7 @@ def read(
     vouched: Sequence[Id],
     is_alone: bool = False,
     has_keypoints: bool = False,
+    score_last: bool = False,
 ) -> Side:
     """A file is for the image of its name, unless its rows name their own.
 
@@ -144,11 +145,20 @@ def read(
             table.add(text.parse(file, contents, layout or fmt, scored, has_keypoints), name, fmt)
             guessed_labels = True
 
+    if score_last and layout not in YOLO_LAYOUTS:
+        if table.numbers and not guessed_labels:
+            raise ValueError("--detection-score-last is for plain text without a header")
+        numbers = np.frombuffer(table.numbers).reshape(-1, 9)[:, 2:7]  # the box, then the score
+        numbers[:] = np.roll(numbers, 1, 1)
     side = _side(table, files, layout or table.formats[0], scored, vouched)
     if layout == "yolo" and not has_keypoints and _are_rotated(side.files, scored):
         unread_rotation = "every row has four corners, as rotated boxes do"
-    is_one_image = is_alone and not table.names_images
-    side = replace(side, is_one_image=is_one_image, unread_rotation=unread_rotation)
+    side = replace(
+        side,
+        is_one_image=is_alone and not table.names_images,
+        is_headerless=guessed_labels,
+        unread_rotation=unread_rotation,
+    )
     if table.names_images and len(files) > 1:
         _check_for_copies(side)
     if guessed_labels:

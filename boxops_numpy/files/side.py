@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from boxops_numpy.dataset import Id, SomeBoxes
-from boxops_numpy.readings.choices import NUMBERINGS
+from boxops_numpy.readings.choices import NUMBERINGS, RowOrder
 
 LAYOUTS = ("xyxy", "xywh", "cxcywh", "yolo", "voc", "coco", "voc-results", "dota", "yolo-obb")
 YOLO_LAYOUTS, ROTATED_LAYOUTS = ("yolo", "yolo-obb"), ("dota", "yolo-obb")
@@ -40,6 +40,7 @@ class Source:
         first_class: is subtracted from the class numbers, before they are named or joined.
         numbering: how the detections' class numbers then become the truth's: `"contiguous"`,
             `"gapped"`, `"coco80"` or `"coco91"`.
+        score_last: in plain text the score follows the box, as it always does in YOLO text.
     """
 
     path: str | Path
@@ -48,6 +49,7 @@ class Source:
     names: str | Path | None = None
     first_class: int = 0
     numbering: str | None = None
+    score_last: bool = False
 
     def __post_init__(self) -> None:
         if self.layout not in (None, *LAYOUTS):
@@ -98,6 +100,7 @@ class Side(Generic[SomeBoxes]):
     sizes: np.ndarray  # width and height by image; 0 if unknown
     locate: Callable[[int], str]  # a box's file, and its place there
     fmt: str | None = None  # how a box's four numbers were read, if the layout leaves that open
+    is_headerless: bool = False  # text in which only the layout tells the order of the numbers
     rows_in_files: Sequence[int] = ()  # how many boxes each file holds
     is_one_image: bool = False  # one image's file was given, not a folder
     omits_backgrounds: bool = False  # an image without boxes need not be mentioned
@@ -109,6 +112,15 @@ class Side(Generic[SomeBoxes]):
     names_files: Sequence[Path] = ()  # that lie among the files
     photos: Sequence[Path] = ()  # by image, if a data.yaml lists them
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def row_order(self) -> RowOrder | None:
+        """How the five numbers of a detection were read, if the files leave that open."""
+        if not (self.is_headerless and (self.fmt or self.layout == "yolo")):
+            return None
+        if self.layout == "yolo":
+            return RowOrder("cxcywh", True, True, is_yolo=True)
+        return RowOrder(str(self.fmt), self.source.score_last, self.relative)
 
 
 def as_id(value: int | float | str) -> Id:

@@ -196,19 +196,24 @@ def _complaint(line: str, layout: str, scored: bool) -> str:
 
 
 def rewrite(
-    file: Path, text: str, layout: str, edits: Sequence[Edit | None], has_keypoints: bool = False
+    file: Path,
+    text: str,
+    layout: str,
+    edits: Sequence[Edit | None],
+    score_last: bool,
+    has_keypoints: bool,
 ) -> str:
     """The text with each row's edit, and without the rows whose edit is `None`."""
-    score_at = {"yolo": -1, "yolo-obb": -1, "dota": -9}.get(layout, -5)
+    score_at = -1 if score_last else -9 if layout == "dota" else -5
     rows = []
     for (number, line, copy), edit in zip(lines(text), edits, strict=True):
         if edit is None:
             continue
         fields = list(re.finditer(r"\S+", copy))
         changes = [(fields[score_at], edit.score)]
-        if edit.box and layout != "yolo":
+        if edit.box and not score_last:
             changes += zip(fields[-4:], edit.box, strict=True)
-        elif edit.box and len(fields) > 6 and NUMBER.fullmatch(fields[1][0]):
+        elif edit.box and layout == "yolo" and len(fields) > 6 and NUMBER.fullmatch(fields[1][0]):
             if not has_keypoints:
                 raise ValueError(f"{file}:{number}: a polygon cannot stand for a merged box")
             changes[:0] = zip(fields[1:5], edit.box, strict=True)

@@ -9,7 +9,7 @@ from boxops_numpy.dataset import ScoredBoxes, from_xywh
 from boxops_numpy.files import coco, tables, text, voc, yolo
 from boxops_numpy.files.outputs import staged
 from boxops_numpy.files.rows import FORMAT_OF_LAYOUT
-from boxops_numpy.files.side import ROTATED_LAYOUTS, Edit, Side, read_text
+from boxops_numpy.files.side import ROTATED_LAYOUTS, YOLO_LAYOUTS, Edit, Side, read_text
 from boxops_numpy.terminal import progress
 
 
@@ -39,6 +39,7 @@ def write_kept(side: Side, kept: np.ndarray, results: ScoredBoxes, output: Path)
         for file in side.names_files:
             shutil.copyfile(file, copy_of(file))
         layout, start = side.layout, 0
+        score_last = layout in YOLO_LAYOUTS or side.source.score_last
         has_keypoints = layout == "yolo" and yolo.has_keypoints(side.names_file)
         for file, count in zip(progress(side.files, "writing"), side.rows_in_files, strict=True):
             contents = "" if layout == "voc" else read_text(file)
@@ -53,7 +54,7 @@ def write_kept(side: Side, kept: np.ndarray, results: ScoredBoxes, output: Path)
             elif header:
                 data = tables.rewrite(file, contents, header, own).encode()
             else:
-                data = text.rewrite(file, contents, layout, own, has_keypoints).encode()
+                data = text.rewrite(file, contents, layout, own, score_last, has_keypoints).encode()
             copy_of(file).write_bytes(data)
 
 

@@ -6,13 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxops_numpy.dataset import Id
+from boxops_numpy.dataset import FORMATS, Id, from_xywh, many_are_inverted, to_xywh
 
 NUMBERINGS = {
     "contiguous": "count the truth's classes without gaps, from {first}",
     "coco80": "count COCO's 80 classes from {first}, while the truth has COCO's ids up to 90",
     "coco91": "are COCO's ids up to 90, while the truth counts its 80 classes",
     "gapped": "have gaps, while the truth's have none",
+}
+BOXES = {
+    "xyxy": "corners (x1 y1 x2 y2)",
+    "xywh": "a corner and a size (x y w h)",
+    "cxcywh": "a centre and a size (cx cy w h)",
 }
 _COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
@@ -31,6 +36,41 @@ class Renumbering(NamedTuple):
     table: np.ndarray  # from a detection's index as given to the truth's index, or to -1
 
 
+class RowOrder(NamedTuple):
+    """How the five numbers of a detection in text were read."""
+
+    fmt: str
+    score_last: bool
+    relative: bool
+    is_yolo: bool = False  # whether the layout `yolo` chose all that
+
+    def others(self, xywh: np.ndarray, scores: np.ndarray) -> Iterator[tuple[Change, np.ndarray]]:
+        """The boxes under each other order that the numbers allow. All are in the files' unit."""
+        box = from_xywh(xywh, self.fmt)
+        numbers = np.column_stack((box, scores) if self.score_last else (scores, box))
+        for score_last in (self.score_last, not self.score_last):
+            score, box = (
+                (numbers[:, 4], numbers[:, :4]) if score_last else (numbers[:, 0], numbers[:, 1:])
+            )
+            if score_last != self.score_last and not (abs(score - 0.5) < 0.501).all():
+                continue
+            for fmt in FORMATS:
+                other = to_xywh(box.copy(), fmt)
+                if (fmt, score_last) != self[:2] and not many_are_inverted(other):
+                    yield self._change_to(fmt, score_last), other
+
+    def _change_to(self, fmt: str, score_last: bool) -> Change:
+        claim = f"the detections' boxes are {BOXES[fmt]}"
+        if score_last != self.score_last:
+            claim += f", {'before' if score_last else 'after'} the score"
+        if self.relative and score_last and fmt == "cxcywh":
+            return Change(claim, "--detection-layout yolo")
+        options = [f"--detection-layout {fmt}", *["--detection-relative"] * self.is_yolo]
+        if score_last != (self.score_last and not self.is_yolo):
+            options.append("--detection-score-last" if score_last else "no --detection-score-last")
+        return Change(claim, " ".join(options))
+
+
 @dataclass(frozen=True)
 class Readings:
     """What is open about a data set.
@@ -45,6 +85,7 @@ class Readings:
         were_run: the mask of the images that have results, unless the user chose the images.
         unlabelled: likewise, the mask of those that the truth does not mention.
         fault: why the reading as given cannot stand. It is the error if no other reading is better.
+        row_order: of detections in text without a header. It takes the place of their format.
         from_files: whether the remedy is an option, or a change to the caller's arrays.
     """
 
@@ -57,6 +98,7 @@ class Readings:
     were_run: np.ndarray | None = None
     unlabelled: np.ndarray | None = None
     fault: str | None = None
+    row_order: RowOrder | None = None
     from_files: bool = True
 
 

@@ -60,7 +60,7 @@ class Pairing:
     ) -> None:
         self._rows, self._size, self._wanted = rows, len(sample.detections), wanted
         self.truths = sample._truths[chosen.take(sample._truths.images)]
-        self.found_xywh = sample.detections.xywh[rows]
+        self.found = sample.detections[rows]
         # The images are laid side by side, so that one search serves them all.
         self._reach = 8 * abs(self.truths.xywh).max(initial=0)
         starts = np.cumsum(chosen) * 3 * self._reach

@@ -12,9 +12,16 @@ from itertools import product
 
 import numpy as np
 
-from boxops_numpy.dataset import FORMATS, Dataset, from_xywh, many_are_inverted
+from boxops_numpy.dataset import (
+    FORMATS,
+    Dataset,
+    ScoredBoxes,
+    are_inverted,
+    from_xywh,
+    many_are_inverted,
+)
 from boxops_numpy.readings import splits
-from boxops_numpy.readings.choices import Change, Readings
+from boxops_numpy.readings.choices import BOXES, Change, Readings, RowOrder
 from boxops_numpy.readings.sample import Pairing, Placement, Sample, reread
 
 _LOSS_WEIGHT = 3  # what a reading stops explaining counts this many times against it
@@ -29,17 +36,12 @@ _LEAST_VOTES = 10  # for a numbering that follows no rule
 _SYNONYM_IMAGES, _SYNONYM_SHARE = 3, 0.75  # in which, and how often, two names share their boxes
 _SUSPECTS = 16  # detections of classes that the truth lacks join the sample
 _FAR = 0.1  # of an image's size: a truth that sticks out by more is outside
+_FEWEST_OUTSIDE = 5  # detections, for their order to be doubted with no truth to go by
 _CORNER_BOXES, _CORNER_PLACES = 2000, 16  # that are looked at, and that they must be spread over
 _JUST_BEFORE, _JUST_BEFORE_SHARE = 0.85, 0.05  # x1 / x2 exceeds this, in that share of corners
 _CORRELATION = 0.2  # of x1 and x2
 
 _Reread = tuple[Change | None, np.ndarray]  # boxes in xywh, and the change that gives them
-
-_BOXES = {
-    "xyxy": "corners (x1 y1 x2 y2)",
-    "xywh": "a corner and a size (x y w h)",
-    "cxcywh": "a centre and a size (cx cy w h)",
-}
 
 
 def check(dataset: Dataset, readings: Readings) -> None:
@@ -69,13 +71,34 @@ def check(dataset: Dataset, readings: Readings) -> None:
         raise ValueError(readings.fault)
 
 
-def check_alone(xywh: np.ndarray, fmt: str | None) -> None:
+def check_alone(found: ScoredBoxes, fmt: str | None, order: RowOrder | None) -> None:
     """Raises `ValueError` if the detections, even with no truth to go by, are in another format."""
-    if _look_like_corners(xywh, fmt):
+    if order and len(found) and (change := _sounder_order(found, order)):
+        raise ValueError(f"it looks as if {change.claim}. Pass {change.option}, or --as-given.")
+    if _look_like_corners(found.xywh, fmt):
         raise ValueError(
-            f"it looks as if the detections' boxes are {_BOXES['xyxy']}: each size exceeds its "
+            f"it looks as if the detections' boxes are {BOXES['xyxy']}: each size exceeds its "
             "position, and grows with it. Pass --detection-layout xyxy, or --as-given."
         )
+
+
+def _sounder_order(found: ScoredBoxes, order: RowOrder) -> Change | None:
+    """Another order, if the given one puts fractions far outside the image, or pixels in scores."""
+    found = found[np.arange(0, len(found), -(-len(found) // _CORNER_BOXES))]
+    others = order.others(found.xywh, found.scores)
+    if not order.relative:  # only the score's place tells, so the format stays if it can
+        is_sound = np.median(found.scores) <= 1 or np.median(found.xywh[:, 2:].min(1)) > 1
+        moved = [change for change, _ in others if "score" in change.option and not is_sound]
+        return min(moved, key=lambda change: f" {order.fmt} " not in change.option, default=None)
+    if _outside(found.xywh, np.ones(2)).sum() < max(_FEWEST_OUTSIDE, len(found) / 4):
+        return None
+    return next((change for change, xywh in others if not _outside(xywh, np.ones(2)).any()), None)
+
+
+def _outside(xywh: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The mask of the boxes that are far outside images of these sizes."""
+    beyond = np.maximum(-xywh[:, :2], xywh[:, :2] + xywh[:, 2:] - sizes)
+    return np.any(beyond > _FAR * sizes, axis=1)
 
 
 def _look_like_corners(xywh: np.ndarray, fmt: str | None) -> bool:
@@ -114,12 +137,12 @@ def _where(sample: Sample, readings: Readings) -> tuple[list[Change], Placement]
     """The best way to join the images and to read the four numbers of a box."""
     trials: list[tuple[list[Change], Placement]] = []
     as_given = sample.joined(None)
-    given = as_given.place(as_given.truths.xywh, as_given.found_xywh)
+    given = as_given.place(as_given.truths.xywh, as_given.found.xywh)
     to_beat = given.credit
     for join in (None, *readings.images):
         pairing = sample.joined(join.table) if join else as_given
         truths = list(_formats("truth", pairing.truths.xywh, readings.formats[0]))
-        found = list(_formats("detection", pairing.found_xywh, readings.formats[1]))
+        found = list(_detection_formats(pairing.found, readings))
         if instead := _sound_truths(truths, pairing, readings):
             truths, to_beat = instead, np.zeros_like(to_beat)
         for (truth_change, truth_xywh), (found_change, found_xywh) in product(truths, found):
@@ -145,18 +168,28 @@ def _formats(role: str, xywh: np.ndarray, given: str | None) -> Iterator[_Reread
     yield None, xywh
     for other in FORMATS:
         if given and other != given and not many_are_inverted(boxes := reread(xywh, given, other)):
-            claim = f"the {role}s' boxes are {_BOXES[other]}"
+            claim = f"the {role}s' boxes are {BOXES[other]}"
             yield Change(claim, f"--{role}-layout {other}"), boxes
+
+
+def _detection_formats(found: ScoredBoxes, readings: Readings) -> Iterator[_Reread]:
+    if (order := readings.row_order) is None:
+        yield from _formats("detection", found.xywh, readings.formats[1])
+        return
+    sizes = readings.sizes if order.relative else None
+    scale = 1 if sizes is None else np.tile(sizes[found.images], 2)
+    yield None, found.xywh
+    for change, xywh in order.others(found.xywh / scale, found.scores):
+        yield change, xywh * scale
 
 
 def _misfits(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> int:
     """How many truths are inside out, or far outside their image."""
-    wrong = xywh[:, 2:] < 0
+    wrong = are_inverted(xywh)
     if readings.sizes is not None:
         sizes = readings.sizes[pairing.truths.images]
-        beyond = np.maximum(-xywh[:, :2], xywh[:, :2] + xywh[:, 2:] - sizes)
-        wrong |= (beyond > _FAR * sizes) & (sizes > 1)
-    return int(np.count_nonzero(wrong[:, 0] | wrong[:, 1]))
+        wrong |= _outside(xywh, sizes) & (sizes[:, 0] > 1)
+    return int(np.count_nonzero(wrong))
 
 
 def _sound_truths(truths: list[_Reread], pairing: Pairing, readings: Readings) -> list[_Reread]:

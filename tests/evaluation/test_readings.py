@@ -393,3 +393,46 @@ def test_arrays_in_two_units(side):
         ValueError, match=f"the {('predictions', 'targets')[side]} look like fractions"
     ):
         evaluator.compute()
+
+
+ORDERS = {
+    "xywh": ("xywh", False),
+    "yolo": ("cxcywh", True),
+    "cxcywh --detection-relative": ("cxcywh", False),
+}
+
+
+@pytest.mark.parametrize(
+    ("given", "fmt", "score_last"),
+    [
+        (g, f, last)
+        for g in ORDERS
+        for f in FORMATS
+        for last in (False, True)
+        if (f, last) != ORDERS[g]
+    ],
+)
+def test_the_order_of_a_row_is_named(stops_then_gives, true_map, tmp_path, given, score_last, fmt):
+    truth = scene(12, 12, [0, 1], 3)
+    found = detect(12, truth)
+    files = {f"{image['id'] - 1}.txt": "" for image in truth["images"]}
+    for box in in_format(found, fmt):
+        numbers = np.divide(box["bbox"], 1 if given == "xywh" else (640, 480) * 2)
+        fields = [*numbers, box["score"]] if score_last else [box["score"], *numbers]
+        files[f"{box['image_id'] - 1}.txt"] += " ".join(
+            map(str, [box["category_id"], *fields, "\n"])
+        )
+    truths = as_text(in_format(truth["annotations"], "xyxy"), truth["images"])
+    options = f"--image-size 640 480 --detection-layout {given}".split()
+    assert stops_then_gives(truths, files, *options)[1] == true_map(truth, found)
+
+
+def test_nms_finds_a_score_that_comes_last(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    best = "cat 10 10 50 50 0.9\n"
+    write(tmp_path / "d.txt", f"{best}cat 12 10 50 50 0.5\n")
+    command = "nms d.txt -o kept.txt --detection-layout xywh"
+    assert main(command.split()) == 2
+    assert "Pass --detection-layout xywh --detection-score-last" in capsys.readouterr().err
+    assert main(f"{command} --detection-score-last".split()) == 0
+    assert (tmp_path / "kept.txt").read_text() == best
