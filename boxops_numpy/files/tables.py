@@ -142,7 +142,8 @@ def _naming_columns(file: Path, text: str, header: Header, columns: dict[str, in
         if title in (*_BEFORE_THE_NAME, *_AFTER_THE_NAME) and i not in naming:
             rows = (fields for _, _, fields in _records(file, text, header))
             keys = {itemgetter(i, *naming)(row) for row in rows if len(row) > max(i, *naming)}
-            if len({key[1:] for key in keys}) < len(keys):
+            are_splits = title == "split" and len({key[0] for key in keys}) > 1
+            if are_splits or len({key[1:] for key in keys}) < len(keys):
                 naming.insert(len(naming) * (title in _AFTER_THE_NAME), i)
     return naming
 

@@ -26,7 +26,7 @@ class Change(NamedTuple):
     """One difference from the reading as given."""
 
     claim: str  # "the detections' boxes are corners"
-    option: str  # that selects it
+    option: str | None  # that selects it, if the files need not change
 
 
 class Renumbering(NamedTuple):

@@ -21,6 +21,11 @@ class Placement(NamedTuple):
     tried: int  # detections. An image tries no more than it has truths.
     wanted: int  # what `tried` would be if no image ran out of detections
 
+    @property
+    def placed(self) -> int:
+        """How many lie on a truth."""
+        return int(np.count_nonzero(self.truth_labels >= 0))
+
 
 class Sample:
     def __init__(self, dataset: Dataset, suspects: np.ndarray) -> None:

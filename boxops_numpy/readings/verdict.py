@@ -20,13 +20,14 @@ from boxops_numpy.dataset import (
     from_xywh,
     many_are_inverted,
 )
-from boxops_numpy.readings import splits
+from boxops_numpy.readings import frames, splits
 from boxops_numpy.readings.choices import BOXES, Change, Readings, RowOrder
 from boxops_numpy.readings.sample import Pairing, Placement, Sample, reread
 
 _LOSS_WEIGHT = 3  # what a reading stops explaining counts this many times against it
 # The lead that a reading needs, in detections that it explains perfectly.
 _BOX_LEAD = 1.5
+_CONVERSION_LEAD = 4  # there are more of these, so one fits by chance more often
 _BOX_LEAD_PER_TRIED, _BOX_LEAD_PER_PLACED = 0.05, 0.15  # for each detection, and each on a truth
 _CLASS_LEAD = 6
 _CLASS_LEAD_IF_MENDING = 4  # if it mends three classes, or leaves no detected class unpaired
@@ -88,8 +89,8 @@ def _sounder_order(found: ScoredBoxes, order: RowOrder) -> Change | None:
     others = order.others(found.xywh, found.scores)
     if not order.relative:  # only the score's place tells, so the format stays if it can
         is_sound = np.median(found.scores) <= 1 or np.median(found.xywh[:, 2:].min(1)) > 1
-        moved = [change for change, _ in others if "score" in change.option and not is_sound]
-        return min(moved, key=lambda change: f" {order.fmt} " not in change.option, default=None)
+        moved = [change for change, _ in others if "score" in change.claim and not is_sound]
+        return min(moved, key=lambda change: BOXES[order.fmt] not in change.claim, default=None)
     if _outside(found.xywh, np.ones(2)).sum() < max(_FEWEST_OUTSIDE, len(found) / 4):
         return None
     return next((change for change, xywh in others if not _outside(xywh, np.ones(2)).any()), None)
@@ -112,7 +113,8 @@ def _look_like_corners(xywh: np.ndarray, fmt: str | None) -> bool:
     if ((starts > _JUST_BEFORE * ends).sum(0) < max(3, _JUST_BEFORE_SHARE * len(ends))).any():
         return False
     # Many boxes on a few objects say no more than those objects do.
-    places = np.unique(np.round(16 * starts / abs(ends).max()), axis=0)
+    columns, rows = np.round(16 * starts / abs(ends).max()).T
+    places = np.unique(64 * rows + columns)
     return len(places) >= _CORNER_PLACES and bool(
         (np.corrcoef(numbers.T).diagonal(2) > _CORRELATION).all()
     )
@@ -143,8 +145,17 @@ def _where(sample: Sample, readings: Readings) -> tuple[list[Change], Placement]
         pairing = sample.joined(join.table) if join else as_given
         truths = list(_formats("truth", pairing.truths.xywh, readings.formats[0]))
         found = list(_detection_formats(pairing.found, readings))
+        if not join and given.placed < given.tried / 2:
+            sizes = None if readings.sizes is None else readings.sizes[pairing.found.images]
+            found += [
+                (Change(f"{first.claim}, and {then.claim}", None) if first else then, converted)
+                for first, xywh in found
+                for then, converted in frames.unconverted(xywh, sizes)
+            ]
         if instead := _sound_truths(truths, pairing, readings):
             truths, to_beat = instead, np.zeros_like(to_beat)
+        else:  # to misread the truth as the detections are misread would make them overlap too
+            truths[1:] = [other for other in truths[1:] if _is_sound(*other, pairing, readings)]
         for (truth_change, truth_xywh), (found_change, found_xywh) in product(truths, found):
             # Two sides that are misread alike overlap well too, and often better.
             if truth_change and found_change and not instead:
@@ -154,9 +165,10 @@ def _where(sample: Sample, readings: Readings) -> tuple[list[Change], Placement]
                 trials.append((changes, pairing.place(truth_xywh, found_xywh)))
     most = max((placement.credit.sum() for _, placement in trials), default=0)
     for changes, placement in trials:  # of those that are about as good, the simplest
-        placed = np.count_nonzero(placement.truth_labels >= 0)
         needed = max(
-            _BOX_LEAD, _BOX_LEAD_PER_TRIED * placement.tried, _BOX_LEAD_PER_PLACED * placed
+            _BOX_LEAD if all(change.option for change in changes) else _CONVERSION_LEAD,
+            _BOX_LEAD_PER_TRIED * placement.tried,
+            _BOX_LEAD_PER_PLACED * placement.placed,
         )
         if placement.credit.sum() >= 0.9 * most and _lead(placement.credit, to_beat) >= needed:
             return changes, placement
@@ -192,14 +204,23 @@ def _misfits(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> int:
     return int(np.count_nonzero(wrong))
 
 
+def _is_sound(
+    change: Change | None, xywh: np.ndarray, pairing: Pairing, readings: Readings
+) -> bool:
+    """Whether the truths make sense on their own, as given or under this change of format."""
+    fmt = str(change.option).split()[-1] if change else readings.formats[0]
+    misfits = _misfits(xywh, pairing, readings)
+    return not (
+        many_are_inverted(xywh) or misfits >= max(3, len(xywh) / 4) or _look_like_corners(xywh, fmt)
+    )
+
+
 def _sound_truths(truths: list[_Reread], pairing: Pairing, readings: Readings) -> list[_Reread]:
     """Those of the truths' formats that make sense, if the given one makes none on its own."""
-    (_, given), *others = truths
-    if _look_like_corners(given, readings.formats[0]):
-        return [(change, xywh) for change, xywh in others if change and "xyxy" in change.option]
-    if many_are_inverted(given) or _misfits(given, pairing, readings) >= max(3, len(given) / 4):
-        return [(change, xywh) for change, xywh in others if not _misfits(xywh, pairing, readings)]
-    return []
+    if _is_sound(*truths[0], pairing, readings):
+        return []
+    sound = (other for other in truths[1:] if _is_sound(*other, pairing, readings))
+    return [(change, xywh) for change, xywh in sound if not _misfits(xywh, pairing, readings)]
 
 
 def _which_class(
@@ -280,13 +301,14 @@ def _check_for_synonyms(
 
 def _message(changes: list[Change], hits: int, placement: Placement, readings: Readings) -> str:
     claims = ", and ".join(change.claim for change in changes)
-    placed = np.count_nonzero(placement.truth_labels >= 0)
     evidence = (
-        f"it looks as if {claims}. Read so, the sampled detections fit clearly better: {placed:,} "
-        f"of {placement.tried:,} lie on a truth, {hits:,} with its class."
+        f"it looks as if {claims}. Read so, the sampled detections fit clearly better: "
+        f"{placement.placed:,} of {placement.tried:,} lie on a truth, {hits:,} with its class."
     )
     if not readings.from_files:
         return f"{evidence} Convert them before update(), or pass as_given=True to score them so."
-    options = " ".join(change.option for change in changes)
+    if not all(change.option for change in changes):
+        return f"{evidence} Convert them, or pass --as-given to score the files as they are."
+    options = " ".join(str(change.option) for change in changes)
     otherwise = "" if readings.fault else ", or --as-given to score the files as they are"
     return f"{evidence} Pass {options}{otherwise}."

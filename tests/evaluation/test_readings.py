@@ -336,12 +336,16 @@ def test_a_detector_that_always_says_one_class_does_not_stop(true_map):
 def test_a_high_threshold_or_a_few_classes_are_no_split(shared_data, tmp_path, kept):
     folder = shared_data / "evaluation" / "padilla_voc100"
     truth = folder / "gts" / "coco_format_v2" / "instances_v2.json"
-    found = json.loads((folder / "dets" / "coco_format" / "coco_dets.json").read_text())
+    results = json.loads((folder / "dets" / "coco_format" / "coco_dets.json").read_text())
+    found = results["annotations"]
     if isinstance(kept, str):
         found = [box for box in found if str(box["category_id"]) in kept.split()]
     else:
         found = sorted(found, key=lambda box: -box["score"])[: int(kept * len(found))]
-    assert evaluate(truth, write(tmp_path / "d.json", found)).images_without_detections > 30
+    ids = {box["image_id"] for box in found}
+    images = [image for image in results["images"] if image["id"] in ids]
+    file = write(tmp_path / "d.json", results | {"images": images, "annotations": found})
+    assert evaluate(truth, file).images_without_detections > 30
 
 
 def test_a_small_split_is_told_by_its_folder(tmp_path):
@@ -436,3 +440,18 @@ def test_nms_finds_a_score_that_comes_last(tmp_path, monkeypatch, capsys):
     assert "Pass --detection-layout xywh --detection-score-last" in capsys.readouterr().err
     assert main(f"{command} --detection-score-last".split()) == 0
     assert (tmp_path / "kept.txt").read_text() == best
+
+
+@pytest.mark.parametrize(
+    ("claim", "change"),
+    [
+        ("y before x", lambda x, y, w, h: [y, x, h, w]),
+        ("stretched to 100 x", lambda x, y, w, h: [x / 6.4, y / 4.8, w / 6.4, h / 4.8]),
+        ("padded to 320 x", lambda x, y, w, h: [x / 2, y / 2, w / 2, h / 2]),
+        ("padded to 640 x", lambda x, y, w, h: [x, y + 80, w, h]),
+    ],
+)
+def test_boxes_that_were_not_brought_back_to_the_image(true_map, claim, change):
+    truth = scene(13, 20, [1, 2], 3)
+    with pytest.raises(ValueError, match=f"{claim}.*Convert them"):
+        true_map(truth, [box | {"bbox": change(*box["bbox"])} for box in detect(13, truth)])
