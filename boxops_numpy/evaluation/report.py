@@ -3,7 +3,9 @@
 import csv
 import io
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +15,7 @@ from boxops_numpy.terminal import cell, counted, note_lines, table
 
 PLOTS = ("precision_recall", "ap", "confusion", "f1")
 _COUNTS = ("tp", "fp", "fn")
-_FOR_PLOTS = ("curves", "pooled_curve", "counted_aps")
+_NOT_IN_JSON = ("curves", "pooled_curve", "counted_aps", "_count_confusions")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -36,7 +38,6 @@ class Report:
         per_class: name -> `AP`, `tp`, `fp`, `fn`, `truths`, `AP50`.
         curves: name -> its precision-recall curve, for the classes that have truths.
         best_f1: `score_threshold` (keep the scores at or above it), `f1`, `precision`, `recall`.
-        confusions: the rows (true class, detected class, count) of `confusion_matrix()`.
         notes: what looks odd in the input.
         pooled_curve: the precision-recall curve of all classes together.
         counted_aps: name -> its AP at `counted_iou`.
@@ -54,11 +55,19 @@ class Report:
     per_class: dict[str, dict[str, Any]]
     curves: dict[str, Curve]
     best_f1: dict[str, float] | None
-    confusions: np.ndarray
+    _count_confusions: Callable[[], np.ndarray]
     diagnosis: dict[str, Any] | None
     notes: list[str]
     pooled_curve: Curve
     counted_aps: dict[str, Any]
+
+    @cached_property
+    def confusions(self) -> np.ndarray:
+        """The rows (true class, detected class, count) of `confusion_matrix()`.
+
+        They need a second matching, which waits until they are asked for.
+        """
+        return self._count_confusions()
 
     def confusion_matrix(self) -> np.ndarray:
         """Counts by [true class, detected class] at the best F1's score threshold.
@@ -72,7 +81,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """All but the curves, in JSON's types. In `confusions`, `None` is the background."""
-        data = {name: value for name, value in vars(self).items() if name not in _FOR_PLOTS}
+        data = {name: value for name, value in vars(self).items() if name not in _NOT_IN_JSON}
         names = [*self.per_class, None]
         data["confusions"] = [
             {"truth": names[row], "detection": names[column], "count": count}

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from boxops_numpy import _core
-from boxops_numpy.dataset import Dataset, ScoredBoxes
+from boxops_numpy.dataset import Dataset, ScoredBoxes, Truths
 from boxops_numpy.evaluation.diagnosis import diagnosis
 from boxops_numpy.evaluation.protocols import NO_CAP, Outcome, Protocol
 from boxops_numpy.evaluation.report import Curve, Report
@@ -38,7 +39,7 @@ def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Repor
     best_f1 = _best_f1(pooled, int(outcome.counts[:, ::2].sum()))
     least_score = best_f1["score_threshold"] if best_f1 else -math.inf
     iou_threshold = protocol.thresholds[protocol.counted]
-    confusions = _confusions(dataset, protocol, outcome.matches, least_score)
+    decided = _decided(dataset, protocol, outcome.matches, least_score)
     return Report(
         protocol=protocol.name,
         images=len(dataset.images),
@@ -52,7 +53,7 @@ def score(dataset: Dataset, protocol: Protocol, diagnose: bool = False) -> Repor
         per_class=per_class,
         curves=_curves(dataset, outcome),
         best_f1=best_f1,
-        confusions=confusions,
+        _count_confusions=partial(_confusions, protocol, len(classes), *decided),
         diagnosis=diagnosis(dataset, iou_threshold) if diagnose else None,
         notes=list(dataset.notes),
         pooled_curve=pooled,
@@ -136,16 +137,24 @@ def _best_f1(pooled: Curve, truths: int) -> dict[str, float] | None:
     }
 
 
-def _confusions(
+def _decided(
     dataset: Dataset, protocol: Protocol, matches: np.ndarray, least_score: float
-) -> np.ndarray:
-    """True positives keep their truths. What is left is matched again, whatever its label."""
-    detections, background = dataset.detections, len(dataset.classes)
+) -> tuple[np.ndarray, ScoredBoxes, Truths]:
+    """From that score up: the true positives' labels, the false positives and the misses."""
+    detections = dataset.detections
     kept = np.flatnonzero(detections.scores >= least_score)
     matches = matches[kept]
-    right = detections.labels[kept[matches >= 0]]
-    wrong = detections[kept[matches == _core.FALSE_POSITIVE]]
-    missed = dataset.truths[protocol.missed(dataset.truths, matches)]
+    return (
+        detections.labels[kept[matches >= 0]],
+        detections[kept[matches == _core.FALSE_POSITIVE]],
+        dataset.truths[protocol.missed(dataset.truths, matches)],
+    )
+
+
+def _confusions(
+    protocol: Protocol, background: int, right: np.ndarray, wrong: ScoredBoxes, missed: Truths
+) -> np.ndarray:
+    """True positives keep their truths. What is left is matched again, whatever its label."""
     # Match ignoring class. The kernel runs labels in parallel, so `image % 16` serves as the label.
     sides = (
         replace(missed, labels=missed.images % _STAND_IN_LABELS),
