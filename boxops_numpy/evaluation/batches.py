@@ -195,7 +195,7 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = Tru
     notes, fault = [], None
     has_angles = fmt in ("cxcywhr", "xywhr")
     if has_angles and (role := _in_radians(wanted["boxes"][:, 4], found["boxes"][:, 4])):
-        notes.append(f"all angles of the {role} are within 3.15 of 0: are they radians?")
+        notes.append(f"the angles of the {role} are all near 0: are they radians?")
         fault = f"{notes[0]} Convert them to counter-clockwise degrees, or pass as_given=True."
     sized = wanted["boxes"] if has_angles else xywh
     if negative := np.count_nonzero(are_inverted(sized)):
@@ -234,8 +234,18 @@ def merge(batches: Sequence[Batch], fmt: str, names: Names, as_given: bool = Tru
 
 def _in_radians(truths: np.ndarray, predictions: np.ndarray) -> str | None:
     """The side whose angles spread as radians do, if any. As degrees they would hardly turn."""
+    # Beside a side that is plainly in degrees, a full turn is as telling as half of one.
+    limit = (
+        6.3
+        if any(len(a) and np.median(abs(a)) > 20 for a in (truths[:99], predictions[:99]))
+        else 3.15
+    )
     for role, angles in (("truths", truths), ("predictions", predictions)):
-        if len(angles) >= _FEWEST_ANGLES and 0.75 < abs(angles).max() < 3.15 and (angles % 1).any():
+        if (
+            len(angles) >= _FEWEST_ANGLES
+            and 0.75 < abs(angles).max() < limit
+            and (angles % 1).any()
+        ):
             return role
     return None
 

@@ -40,11 +40,15 @@ _NON_FINITE = {b"NaN": b'"nAn"', b"Infinity": b'"iNf"', b"-Infinity": b'"-iNf"'}
 _STRING_OR_NON_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity')
 # Other tools keep a rotated box beside its bounds. The two ends of a file are enough to tell.
 _ROTATION, _END_BYTES = re.compile(rb'"(rbox|obb)"\s*:\s*\['), 1 << 14
+# CVAT writes a box unturned, beside its angle, which for most is 0.
+_CVAT_ANGLE = re.compile(rb'"attributes"\s*:\s*\{[^{}]{0,1000}"(rotation)"\s*:\s*-?[0.]*[1-9]')
 # Keys that tell other tools' files, at the top or in the first item of a list.
 _OTHER_FORMATS = {
     "LabelMe's JSON": [{"shapes"}],
     "Label Studio's JSON": [{"data", "annotations"}, {"data", "predictions"}, {"annotation_id"}],
     "CVAT's Datumaro JSON": [{"items", "categories"}],
+    "FiftyOne's JSON": [{"sample_fields"}, {"samples"}, {"classes", "labels"}],
+    "Create ML's JSON": [{"image", "annotations"}, {"imagefilename", "annotations"}],
 }
 
 
@@ -128,6 +132,11 @@ def _first_keys(file: Path) -> set[str]:
 
 def refuse_other_formats(file: Path) -> None:
     keys = _first_keys(file)
+    if "rbox" in keys and "bbox" not in keys:
+        raise ValueError(
+            f"{file}: rotated boxes in JSON are not read. Save them as text (save_txt=True and "
+            "save_conf=True in ultralytics), in the layout yolo-obb or dota."
+        ) from None
     for name, signs in _OTHER_FORMATS.items():
         if any(sign <= keys for sign in signs):
             raise ValueError(
@@ -196,7 +205,10 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
         parts.append(_columns(piece, images, classes, scored))
         if scored and piece and piece[0].file_name:  # as in ultralytics' results
             file_names.update({box.image_id: box.file_name for box in piece})
-    rotation = _ROTATION.search(data[:_END_BYTES] + data[-_END_BYTES:])
+    ends = data[:_END_BYTES] + data[-_END_BYTES:]
+    rotation = _ROTATION.search(ends) or (
+        _CVAT_ANGLE.search(data) if b'"rotation"' in ends else None
+    )
     del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
     with np.errstate(all="ignore"):  # what is not finite is reported later, with its place

@@ -11,6 +11,8 @@ from boxops_numpy.files.side import NUMBER, SWAPPED, Row
 
 DOTA_RESULTS_PREFIX = re.compile(r"^Task1_", re.IGNORECASE)
 
+_FEWEST_ROWS, _SAMPLED_ROWS = 3, 1000  # that tell the order of their numbers
+_ROUNDING = 0.05  # of a box's size
 _CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
 _EXPECTED = {  # by layout, and by whether there are scores
     ("dota", False): f"{_CORNERS} class [difficult]",
@@ -80,6 +82,34 @@ def _dota_truth(number: int, copy: str) -> Row:
     if (more or not first.isdigit()) and NUMBER.fullmatch(first):
         raise ValueError  # a coordinate too many, or a row of another layout
     return Row(number, " ".join((first, *more)), corners, difficult)
+
+
+def misplaced(numbers: np.ndarray, layout: str, scored: bool) -> str | None:
+    """What is wrong with rows `[N, 9]`, as read: the corners, then the score or the flag.
+
+    In any unit a rotated box is a parallelogram, which its numbers in a wrong order are not.
+    """
+    numbers = numbers[:: -(-len(numbers) // _SAMPLED_ROWS) or 1]
+    if len(numbers) < _FEWEST_ROWS or not np.isfinite(numbers).all():
+        return None
+    if not scored and numbers[:, 8].all() and (numbers[:, 8] % 1).any():
+        return f"the rows end with scores, and not with difficult flags. {SWAPPED}"
+    if _parallelograms(numbers) > 0.5:
+        return None
+    if scored and _parallelograms(np.roll(numbers, 1 if layout == "dota" else -1, 1)) > 0.9:
+        if layout == "dota":
+            return "the score seems to come last. Check the layout, or pass --detection-score-last."
+        return "the score seems to come before the corners, but this layout has it last"
+    if _parallelograms(numbers[:, [0, 4, 1, 5, 2, 6, 3, 7]]) > 0.9:
+        return f"the corners seem to be written x1 x2 x3 x4 y1 y2 y3 y4. Write `{_CORNERS}`."
+    return None
+
+
+def _parallelograms(numbers: np.ndarray) -> float:
+    """The share of the rows whose first four points are one, in any order."""
+    points = numbers[:, :8].reshape(-1, 4, 2)
+    gaps = 2 * (points[:, :1] + points[:, 1:]) - points.sum(1, keepdims=True)  # of the diagonals
+    return float((abs(gaps) <= _ROUNDING * np.ptp(points, 1)[:, None]).all(2).any(1).mean())
 
 
 def _complaint(line: str, layout: str, scored: bool) -> str:

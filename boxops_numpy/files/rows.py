@@ -145,12 +145,16 @@ def read(
             table.add(text.parse(file, contents, layout or fmt, scored, has_keypoints), name, fmt)
             guessed_labels = True
 
+    numbers = np.frombuffer(table.numbers).reshape(-1, table.width + 5)[:, 2:-2]  # box and extra
     if score_last and layout not in YOLO_LAYOUTS:
-        if table.numbers and not guessed_labels:
-            raise ValueError("--detection-score-last is for plain text without a header")
-        numbers = np.frombuffer(table.numbers).reshape(-1, 9)[:, 2:7]  # the box, then the score
+        if len(numbers) and not (guessed_labels or layout == "dota"):
+            raise ValueError("--detection-score-last is for plain text without a header, or dota")
         numbers[:] = np.roll(numbers, 1, 1)
     side = _side(table, files, layout or table.formats[0], scored, vouched)
+    if layout in ROTATED_LAYOUTS and (fault := rotated.misplaced(numbers, layout, scored)):
+        raise ValueError(f"{side.locate(0)}: {fault}")
+    if layout == "voc":
+        unread_rotation = voc.rotation_in(side.files)
     if layout == "yolo" and not has_keypoints and _are_rotated(side.files, scored):
         unread_rotation = "every row has four corners, as rotated boxes do"
     side = replace(

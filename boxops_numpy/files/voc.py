@@ -1,5 +1,6 @@
 """Pascal VOC XML: a file for each image."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,6 +10,8 @@ from xml.parsers import expat
 from boxops_numpy.files.side import SWAPPED, Edit, Row, as_flag, read_bytes
 
 MAX_DEPTH = 100
+_CVAT_ANGLE = re.compile(rb"<name>rotation</name>\s*<value>([^<]*)")
+_SAMPLED_FILES = 16  # CVAT gives every box an angle, so a few files tell whether there are any
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -92,6 +95,16 @@ def parse(file: Path, scored: bool) -> Iterator[Row]:
         except ValueError as error:
             raise ValueError(f"{file}:{lines[item]}: {error}") from None
         yield Row(lines[item], label, (x1, y1, x2, y2), extra)
+
+
+def rotation_in(files: Sequence[Path]) -> str | None:
+    """The sign of rotated boxes, if there is one: CVAT writes them unturned, beside their angle."""
+    sample = files[:: -(-len(files) // _SAMPLED_FILES) or 1]
+    if any(_CVAT_ANGLE.search(read_bytes(file)) for file in sample):
+        angles = (angle for file in files for angle in _CVAT_ANGLE.findall(read_bytes(file)))
+        if any(angle.strip(b"-0. ") for angle in angles):
+            return "the attribute `rotation` suggests rotated boxes"
+    return None
 
 
 def rewrite(file: Path, edits: Sequence[Edit | None]) -> bytes:

@@ -4,7 +4,8 @@ Input rarely says what its numbers mean. Whoever builds a data set lists the oth
 it allows, and `check` scores them on a sample of images.
 """
 
+from boxops_numpy.readings.alone import check_alone
 from boxops_numpy.readings.choices import Readings, Renumbering
-from boxops_numpy.readings.verdict import check, check_alone
+from boxops_numpy.readings.verdict import check
 
 __all__ = ["Readings", "Renumbering", "check", "check_alone"]

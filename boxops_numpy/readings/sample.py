@@ -11,6 +11,7 @@ _FEWEST_IMAGES, _MOST_IMAGES = 2, 128
 _DETECTIONS = 8000  # between those bounds, the sample's images hold about this many
 _BEST = 64  # detections of an image are looked at
 _ON_A_TRUTH = 0.5  # IoU
+_LOSS_WEIGHT = 3  # what a reading stops explaining counts this many times against it
 
 
 class Placement(NamedTuple):
@@ -72,13 +73,15 @@ class Pairing:
         self._starts = starts[images, None], starts[self.truths.images, None]
 
     def place(self, truth_xywh: np.ndarray, found_xywh: np.ndarray) -> Placement:
-        sides = []
-        for xywh, starts in zip((found_xywh, truth_xywh), self._starts, strict=True):
-            xyxy = from_xywh(xywh, "xyxy").clip(-self._reach, self._reach)
-            xyxy[:, ::2] += starts
-            sides.append(xyxy)
+        return self.place_shapes(from_xywh(truth_xywh, "xyxy"), from_xywh(found_xywh, "xyxy"))
+
+    def place_shapes(self, truths: np.ndarray, found: np.ndarray, fmt: str = "xyxy") -> Placement:
+        """`fmt` is `"xyxy"` or `"xyxyxyxy"`."""
+        found, truths = (shapes.clip(-self._reach, self._reach) for shapes in (found, truths))
+        found[:, ::2] += self._starts[0]
+        truths[:, ::2] += self._starts[1]
         pairs, ious = boxops_numpy.match_boxes(
-            sides[0], sides[1], method="best_truth", iou_threshold=_ON_A_TRUTH
+            found, truths, method="best_truth", iou_threshold=_ON_A_TRUTH, fmt=fmt
         )
         credit, labels = np.zeros(self._size), np.full(self._size, -1)
         rows = self._rows[pairs[:, 0]]
@@ -91,3 +94,9 @@ class Pairing:
 def reread(xywh: np.ndarray, given: str, other: str) -> np.ndarray:
     """The boxes that the same four numbers stand for in the `other` format."""
     return to_xywh(from_xywh(xywh, given), other)
+
+
+def lead(other: np.ndarray, given: np.ndarray) -> float:
+    """By how much one reading explains the detections better than the given one."""
+    gains = np.subtract(other, given, dtype=float)
+    return float(np.where(gains > 0, gains, _LOSS_WEIGHT * gains).sum())

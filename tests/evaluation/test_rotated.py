@@ -11,7 +11,7 @@ import boxops
 from boxops.evaluation import Evaluator, Source, draw_matches, draw_nms, evaluate
 from boxops_numpy.cli import main
 from tests import generators as make
-from tests.evaluation.samples import write
+from tests.evaluation.samples import voc_xml, write
 
 NAMES, SIZE = ["plane", "small vehicle"], (700, 400)
 DIAMOND, SQUARE = "50 10 90 50 50 90 10 50", "10 10 90 10 90 90 10 90"
@@ -297,3 +297,57 @@ def test_drawing(files, run):
             p.vertices[:4].ravel() for c in figure.axes[0].collections for p in c.get_paths()
         ]
         assert all(np.isclose(outlines, box).all(1).any() for box in corners(found))
+
+
+@pytest.mark.parametrize(
+    ("change", "claim"),
+    [(np.negative, "turn the other way"), (lambda a: np.radians(a % 360), "radians")],
+)
+def test_angles_of_another_convention_on_one_side(change, claim):
+    prediction, target = SCENES[-1]
+    boxes = np.column_stack((prediction["boxes"][:, :4], change(prediction["boxes"][:, 4])))
+    evaluator = Evaluator(fmt="cxcywhr")
+    evaluator.update([prediction | {"boxes": boxes}], [target])
+    with pytest.raises(ValueError, match=claim):
+        evaluator.compute()
+
+
+@pytest.mark.parametrize(
+    ("layout", "row", "cause"),
+    [
+        ("dota", "a 50 10 90 30 70 70 30 50 0.9", "--detection-score-last"),
+        ("dota", "a 0.9 50 90 70 30 10 30 70 50", "x1 x2 x3 x4"),
+        ("yolo-obb", "0 0.95 .5 .1 .9 .3 .7 .7 .3 .5", "before the corners"),
+    ],
+)
+def test_numbers_in_another_order(tmp_path, capsys, layout, row, cause):
+    file, kept = write(tmp_path / "ship.txt", f"{row}\n" * 3), tmp_path / "kept.txt"
+    command = ["nms", str(file), "-o", str(kept), "--detection-layout", layout]
+    assert main(command) == 2
+    assert cause in capsys.readouterr().err
+    if cause.startswith("--"):
+        assert main([*command, cause]) == 0
+        assert kept.read_text() == f"{row}\n"
+
+
+def test_scores_are_no_difficult_flags(tmp_path):
+    truth = Source(write(tmp_path / "a.txt", f"{DIAMOND} ship 0.9\n" * 3), "dota")
+    with pytest.raises(ValueError, match="swapped"):
+        evaluate(truth, write(tmp_path / "Task1_ship.txt", f"a 0.9 {DIAMOND}"))
+
+
+@pytest.mark.parametrize("kind", ["json", "xml"])
+def test_cvat_s_angle_is_not_dropped(tmp_path, kind):
+    def truth(angle):
+        box = {"image_id": 1, "category_id": 0, "bbox": [0, 0, 9, 9]}
+        extra = f"<attribute><name>rotation</name><value>{angle}</value></attribute>"
+        contents = {
+            "json": {"annotations": [box | {"attributes": {"occluded": False, "rotation": angle}}]},
+            "xml": voc_xml(("0", 0, 0, 9, 9, f"<attributes>{extra}</attributes>")),
+        }
+        return write(tmp_path / f"1.{kind}", contents[kind])
+
+    found = write(tmp_path / "1.txt", "0 0.9 0 0 9 9")
+    assert evaluate(truth(0.0), found).mAP == 1
+    with pytest.raises(ValueError, match="`rotation` suggests rotated boxes"):
+        evaluate(truth(30.5), found)
