@@ -1,7 +1,7 @@
 """Joins the images of the two sides, by name or by id, and chooses those that count."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,6 +86,8 @@ def join_images(
         table = np.full(len(order) + 1, -1)
         table[position[places]] = position[other]
         others.append(Renumbering(Change(_CLAIMS[way], f"--join-images {way}"), table))
+    if strangers:
+        others += _counted_otherwise([ids[i] for i in order])
     return JoinedImages(
         [ids[i] for i in order],
         [names[i] for i in order],
@@ -95,6 +97,14 @@ def join_images(
         fault,
         notes,
     )
+
+
+def _counted_otherwise(ids: list[Id]) -> Iterator[Renumbering]:
+    """One side may count a video's frames from 0, and the other from 1."""
+    index = {key: i for i, key in enumerate(ids) if isinstance(key, int)}
+    for step, way in ((1, "lower"), (-1, "higher")) if len(index) == len(ids) else ():
+        claim = f"the detections' image numbers are one {way} than the truth's"
+        yield Renumbering(Change(claim, None), np.array([index.get(k + step, -1) for k in index]))
 
 
 def _pair(

@@ -14,7 +14,7 @@ import numpy as np
 
 from boxops_numpy.dataset import FORMATS, Dataset, ScoredBoxes, are_inverted, many_are_inverted
 from boxops_numpy.readings import frames, splits
-from boxops_numpy.readings.alone import are_outside, look_like_corners
+from boxops_numpy.readings.alone import are_outside, check_alone, look_like_corners
 from boxops_numpy.readings.choices import BOXES, Change, Readings
 from boxops_numpy.readings.classes import best_strangers, check_for_synonyms, which_class
 from boxops_numpy.readings.sample import Pairing, Placement, Sample, lead, reread
@@ -45,6 +45,10 @@ def check(dataset: Dataset, readings: Readings) -> None:
         right = (placement.truth_labels == labels) & (labels >= 0)
         if changes:
             raise ValueError(_message(changes, int(right.sum()), placement, readings))
+        if readings.row_order and placement.placed < placement.tried / 2:
+            # Under a wrong order the sample's best scores are coordinates, and may all be clutter.
+            found = sample.detections.scaled(1 / _units(sample.detections, readings))
+            check_alone(found, None, readings.row_order)
         if not readings.fault and readings.were_run is not None:
             splits.check_all_were_run(dataset, readings.were_run, right, placement)
         if not readings.fault and readings.unlabelled is not None:
@@ -123,11 +127,17 @@ def _detection_formats(found: ScoredBoxes, readings: Readings) -> Iterator[_Rere
     if (order := readings.row_order) is None:
         yield from _formats("detection", found.xywh, readings.formats[1])
         return
-    sizes = readings.sizes if order.relative else None
-    scale = 1 if sizes is None else np.tile(sizes[found.images], 2)
     yield None, found.xywh
-    for change, xywh in order.others(found.xywh / scale, found.scores):
-        yield change, xywh * scale
+    units = np.tile(_units(found, readings), 2)
+    for change, xywh in order.others(found.xywh / units, found.scores):
+        yield change, xywh * units
+
+
+def _units(found: ScoredBoxes, readings: Readings) -> np.ndarray:
+    """What each box's x and y were multiplied by after they were read."""
+    if readings.row_order and readings.row_order.relative and readings.sizes is not None:
+        return readings.sizes[found.images]
+    return np.ones((len(found), 2))
 
 
 def _misfits(xywh: np.ndarray, pairing: Pairing, readings: Readings) -> int:

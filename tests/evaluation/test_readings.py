@@ -455,3 +455,22 @@ def test_boxes_that_were_not_brought_back_to_the_image(true_map, claim, change):
     truth = scene(13, 20, [1, 2], 3)
     with pytest.raises(ValueError, match=f"{claim}.*Convert them"):
         true_map(truth, [box | {"bbox": change(*box["bbox"])} for box in detect(13, truth)])
+
+
+def test_a_misplaced_score_among_much_clutter(tmp_path):
+    truth = scene(14, 10, [0, 1], 2)
+    found = in_format(detect(14, truth, clutter=200), "cxcywh")
+    rows = [box | {"bbox": np.divide(box["bbox"], (640, 480) * 2)} for box in found]
+    truths = as_text(in_format(truth["annotations"], "xyxy"), truth["images"])
+    folders = write(tmp_path / "t", truths), write(tmp_path / "d", as_text(rows, truth["images"]))
+    with pytest.raises(ValueError, match="--detection-layout cxcywh --detection-relative"):
+        evaluate(folders[0], Source(folders[1], "yolo"), image_sizes=(640, 480))
+
+
+def test_frames_from_0_and_from_1(tmp_path):
+    def table(first):
+        rows = (f"{first + i},car,0.9,{6 * i},0,40,40\n" for i in range(20))
+        return write(tmp_path / f"{first}.csv", "frame,label,score,x,y,w,h\n" + "".join(rows))
+
+    with pytest.raises(ValueError, match="image numbers are one lower"):
+        evaluate(table(1), table(0))
