@@ -4,7 +4,7 @@ import codecs
 import re
 import struct
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -31,7 +31,7 @@ from boxops_numpy.terminal import progress
 _RECORD = np.dtype([("image", "i4"), ("label", "i4"), ("box", "f8", 4), ("score", "f8")])
 _pack_record = struct.Struct("=ii5d").pack
 _pack_extras = struct.Struct("3d").pack
-_PIECE_BYTES, _PIECE_BOXES = 1 << 17, 2048  # that stay in the cache
+_PIECE_BYTES = 1 << 17  # that stay in the cache
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _LIST = re.compile(rb"\s*\[")
 # Python writes NaN and Infinity, which JSON lacks. As strings they decode to the same numbers, and
@@ -81,11 +81,11 @@ class _Category(msgspec.Struct, gc=False):
     name: str | int | None = None
 
 
-_Annotation = TypeVar("_Annotation")
+_Annotations = TypeVar("_Annotations")
 
 
-class _Document(msgspec.Struct, Generic[_Annotation]):
-    annotations: list[_Annotation]
+class _Document(msgspec.Struct, Generic[_Annotations]):
+    annotations: _Annotations
     images: list[_Image] | None = None
     categories: list[_Category] | None = None
 
@@ -144,11 +144,13 @@ def refuse_other_formats(file: Path) -> None:
             ) from None
 
 
-def _results(file: Path, data: bytes) -> Iterator[list[_Detection]]:
-    """Decodes a list a piece at a time, so that its objects stay few and in the cache.
+def _pieces(
+    file: Path, data: bytes | memoryview, kind: Any, whole: Callable[[], list[Any]]
+) -> Iterator[list[Any]]:
+    """Decodes a list of this `kind` a piece at a time, so that its objects stay few and cached.
 
     A cut inside an item or a string leaves a piece that does not decode. Then, as after any error,
-    the whole list is decoded at once, which also gives an error its true place.
+    the `whole` list is decoded at once, which also gives an error its true place.
     """
     cuts = [
         cut
@@ -159,9 +161,9 @@ def _results(file: Path, data: bytes) -> Iterator[list[_Detection]]:
     for cut in progress([*cuts, None], "reading"):
         piece = (data[start : cut.start()], b"}]") if cut else (data[start:],)
         try:
-            items = _decode(file, b"".join((opening, *piece)), list[_Detection])
+            items = _decode(file, b"".join((opening, *piece)), kind)
         except ValueError:
-            yield _decode(file, data, list[_Detection])[done:]
+            yield whole()[done:]
             return
         yield items
         start, opening, done = cut.end() if cut else 0, b"[{", done + len(items)
@@ -184,18 +186,34 @@ def read(file: Path, scored: bool, fmt: str) -> Side:
         raise
 
 
-def _read(file: Path, scored: bool, fmt: str) -> Side:
+def _opened(file: Path, scored: bool) -> tuple[Any, Iterator[list[Any]], str, str | None]:
+    """The document, its boxes in pieces, their JSON path, and any sign of rotated boxes.
+
+    The bytes of a list of results are freed with its last piece.
+    """
     data = _contents(file)
+    ends = data[:_END_BYTES] + data[-_END_BYTES:]
+    key = _ROTATION.search(ends) or (_CVAT_ANGLE.search(data) if b'"rotation"' in ends else None)
+    rotation = f"`{key[1].decode()}` suggests rotated boxes" if key else None
+    kind: Any = list[_Detection] if scored else list[_Truth]
     if not _LIST.match(data):
-        document = _decode(file, data, _Document[_Detection] if scored else _Document[_Truth])
-        listed, path = document.annotations, "$.annotations"
-        starts = range(0, len(listed) + 1, _PIECE_BOXES)
-        pieces: Iterator[list[Any]] = (listed[start : start + _PIECE_BOXES] for start in starts)
-    elif scored:
-        document, pieces, path = _Document([]), _results(file, data), "$"
-    else:
+        document, whole = _decode(file, data, _Document[msgspec.Raw]), _Document[kind]
+        listed = memoryview(document.annotations)
+        pieces = _pieces(file, listed, kind, lambda: _decode(file, data, whole).annotations)
+        return document, pieces, "$.annotations", rotation
+    if not scored:
         hint = f" {SWAPPED}" * ("score" in _first_keys(file))
         raise ValueError(f"{file}: expected a data set with `annotations`, got a list.{hint}")
+    return (
+        _Document([]),
+        _pieces(file, data, kind, lambda: _decode(file, data, kind)),
+        "$",
+        rotation,
+    )
+
+
+def _read(file: Path, scored: bool, fmt: str) -> Side:
+    document, pieces, path, rotation = _opened(file, scored)
     photos = _declared(file, "images", [(image.id, image) for image in document.images or ()])
     names = _declared(file, "categories", [(c.id, c.name) for c in document.categories or ()])
 
@@ -205,11 +223,6 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
         parts.append(_columns(piece, images, classes, scored))
         if scored and piece and piece[0].file_name:  # as in ultralytics' results
             file_names.update({box.image_id: box.file_name for box in piece})
-    ends = data[:_END_BYTES] + data[-_END_BYTES:]
-    rotation = _ROTATION.search(ends) or (
-        _CVAT_ANGLE.search(data) if b'"rotation"' in ends else None
-    )
-    del data
     image_column, label_column, *others = map(np.concatenate, zip(*parts, strict=True))
     with np.errstate(all="ignore"):  # what is not finite is reported later, with its place
         to_xywh(others[0], fmt)
@@ -242,7 +255,7 @@ def _read(file: Path, scored: bool, fmt: str) -> Side:
         np.array(sizes, float) if sizes else np.zeros((len(images.ids), 2)),
         locate,
         fmt,
-        unread_rotation=rotation and f"`{rotation[1].decode()}` suggests rotated boxes",
+        unread_rotation=rotation,
     )
 
 

@@ -56,7 +56,7 @@ def _shrunk(photo: Image.Image) -> Image.Image:
     stored = photo.im.size  # a TIFF's own `size` is as it would be once turned
     scale = min(_LONGEST_SIDE / max(stored), 1)
     width, height = (max(round(side * scale), 1) for side in stored)
-    return photo.resize((width, height), Image.Resampling.NEAREST, (0, 0, *stored))
+    return photo.resize((width, height), Image.Resampling.NEAREST, (0, 0, stored[0], stored[1]))
 
 
 def _pixels(photo: Image.Image) -> np.ndarray:

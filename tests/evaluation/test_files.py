@@ -183,7 +183,8 @@ def test_an_image_without_detections_needs_no_size(run, protocol):
 @pytest.mark.parametrize("extra", [{}, {"parts": [{}, {}]}, {"note": "},{"}])
 def test_a_list_is_the_same_in_pieces(run, monkeypatch, extra):
     truth, results = random_coco(0)
-    results[50:] = [result | extra for result in results[50:]]
+    for boxes in (results, truth["annotations"]):
+        boxes[20:] = [box | extra for box in boxes[20:]]
     whole = run(truth, results).to_dict()
     monkeypatch.setattr(coco, "_PIECE_BYTES", 300)
     assert run(truth, results).to_dict() == whole
