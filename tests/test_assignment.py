@@ -91,6 +91,15 @@ def test_what_is_no_tensor_or_on_another_device_is_named():
             boxops.match_queries(**good | {name: tensor.to("meta")})
 
 
+def test_more_costs_than_any_memory_holds_are_refused_at_once():
+    one = torch.zeros(1, dtype=torch.float64)
+    with pytest.raises(RuntimeError, match="can't allocate memory"):
+        boxops.linear_assignment(one.expand(2**30, 2**31 - 1))
+    queries, truths = one.expand(1, 2**31 - 1, 4), one.expand(1, 2**26, 4)
+    with pytest.raises(RuntimeError, match="can't allocate memory"):
+        boxops.match_queries(queries, queries, truths, one.long().expand(1, 2**26))
+
+
 @pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
 @pytest.mark.parametrize("queries", [300, 2000], ids=["in shared memory", "in global memory"])
 @pytest.mark.parametrize("name", NAMES)

@@ -21,6 +21,11 @@ double finite(const char* name, double value) {
   return value;
 }
 
+// An expanded array can stand for so many costs that their size in bytes would overflow.
+void check_cost_count(int64_t matrices, int64_t rows, int64_t columns) {
+  if (double(matrices) * double(rows) * double(columns) >= 0x1p56) cpu::throw_out_of_memory();
+}
+
 // Runs the kernel if there is anything to pair, and else leaves each of the results at -1.
 void run_or_pair_nothing(Call& call, AnyProblem problem, bool has_pairs, int64_t* out,
                          int64_t results) {
@@ -48,6 +53,7 @@ void linear_assignment(Call& call, View cost, bool maximize, std::optional<doubl
 
   std::vector<int64_t> shape{problem.rows};
   problem.batch = broadcast_batch(cost, cost, shape);
+  check_cost_count(problem.batch.count, problem.rows, problem.columns);
   problem.out = static_cast<int64_t*>(allocate(call, 0, shape, Dtype::i64));
   run_or_pair_nothing(call, &problem, problem.columns > 0, problem.out,
                       problem.batch.count * problem.rows);
@@ -87,6 +93,7 @@ void match_queries(Call& call, View logits, View boxes, View truths, View labels
 
   shape = {problem.truth_count};
   problem.items = broadcast_batch(logits, boxes, shape);
+  check_cost_count(problem.items.count, problem.truth_count, problem.queries);
   problem.out = static_cast<int64_t*>(allocate(call, 0, shape, Dtype::i64));
   run_or_pair_nothing(call, &problem, problem.queries > 0 && problem.classes > 0, problem.out,
                       problem.items.count * problem.truth_count);

@@ -27,6 +27,11 @@ BOXOPS_INLINE Doubles load_doubles(const float* numbers) {
 BOXOPS_INLINE void store_where_less(Doubles a, Doubles b, int32_t row, int32_t* rows) {
 #if defined(__AVX512F__)
   _mm256_mask_storeu_epi32(rows, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), _mm256_set1_epi32(row));
+#elif defined(__AVX2__)
+  const __m256 less = __m256(_mm256_cmp_pd(a, b, _CMP_LT_OQ));
+  const __m256 packed = _mm256_permutevar8x32_ps(less, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
+  store(rows,
+        _mm_blendv_ps(load<__m128>(rows), __m128(Rows{} + row), _mm256_castps256_ps128(packed)));
 #else
   store(rows, __builtin_convertvector(a < b, Rows) ? Rows{} + row : load<Rows>(rows));
 #endif

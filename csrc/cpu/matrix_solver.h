@@ -7,7 +7,7 @@
 
 namespace boxops::cpu::BOXOPS_TARGET {
 
-// Costs in T, for the caller to fill in. There are no more rows than columns, and at least one.
+// Costs in T, for the caller to fill in.
 template <class T>
 class CostMatrix {
  public:
@@ -29,8 +29,9 @@ class CostMatrix {
   Scratch<T> costs_;
 };
 
-// Writes each row's column to `column_of`, and each column's row to `row_of`; -1 for none. It
-// multiplies the costs by `sign` first, and leaves them changed.
+// Writes each row's column to `column_of`, and each column's row to `row_of`; -1 for none. There
+// must be a row, and no more rows than columns. It multiplies the costs by `sign` first, and leaves
+// them changed.
 template <class T>
 void solve(const CostMatrix<T>& costs, T sign, double max_cost, int32_t* column_of,
            int32_t* row_of);
