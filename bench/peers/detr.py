@@ -36,9 +36,9 @@ def _image_by_image(
 
     def call() -> list[Any]:
         return [
-            linear_sum_assignment(costs(*image, *target, options[3]).cpu())
+            linear_sum_assignment(costs(own_logits, own_boxes, *target, options[3]).cpu())
             for layer in zip(logits, boxes, strict=True)
-            for *image, target in zip(*layer, targets, strict=True)
+            for own_logits, own_boxes, target in zip(*layer, targets, strict=True)
         ]
 
     def read(pairs: list[Any]) -> Tensor:
@@ -106,7 +106,8 @@ def loss_step(
     inputs = [tensor for layer in layers for tensor in layer.values()]
 
     def step() -> tuple[Tensor, ...]:
-        loss = sum(criterion(layers[-1] | {"auxiliary_outputs": layers[:-1]}, targets).values())
+        terms = criterion(layers[-1] | {"auxiliary_outputs": layers[:-1]}, targets)
+        loss = torch.stack(list(terms.values())).sum()
         return loss.detach(), *torch.autograd.grad(loss, inputs)
 
     return step

@@ -83,9 +83,8 @@ def _is_right(result: Any, cost: Any) -> bool:
 def _batch(shape: tuple[int, ...], settings: Settings) -> list[Arguments]:
     logits, boxes, truths, labels = head(shape, settings)
     matrices = [
-        detr.costs(*image, "focal")  # type: ignore[call-arg]
-        for layer in zip(logits, boxes, strict=True)
-        for image in zip(*layer, truths, labels, strict=True)
+        detr.costs(logits[layer, i], boxes[layer, i], truths[i], labels[i], "focal")
+        for layer, i in np.ndindex(*logits.shape[:2])
     ]
     return [(torch.stack(matrices),)]
 
