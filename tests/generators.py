@@ -11,7 +11,8 @@ INTEGERS = (*SIGNED, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 FORMATS = ("xyxy", "xywh", "cxcywh")
 ROTATED = ("cxcywhr", "xywhr", "xyxyxyxy")
 METRICS = ("iou", "ios", "iof", "giou", "diou", "ciou")
-ROTATED_METRICS, LOSSES = (*METRICS[:3], "probiou"), METRICS[3:]
+ROTATED_METRICS = ("iou", "ios", "iof", "probiou")
+LOSSES = ("giou", "diou", "ciou")
 SPECIAL = (math.nan, -math.nan, math.inf, -math.inf, 0.0, -0.0, 3e38, -3e38, 1e-44, -1e-44)
 
 # Powers of two for x and y at which areas or coordinates turn denormal, underflow or overflow, or,

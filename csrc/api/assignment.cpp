@@ -48,7 +48,7 @@ void linear_assignment(Call& call, View cost, bool maximize, std::optional<doubl
   }
   if (max_cost && *max_cost != *max_cost) refuse("max_cost", "be a number or None", "nan");
   problem.sign = maximize ? -1 : 1;
-  const FloatResults like_costs{nullptr, problem.costs.dtype == Dtype::f64};
+  const FloatResults like_costs{nullptr, Precision{*cost.dtype}.wide_result};
   problem.max_cost = max_cost ? problem.sign * like_costs.rounded(*max_cost) : HUGE_VAL;
 
   std::vector<int64_t> shape{problem.rows};

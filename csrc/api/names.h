@@ -12,14 +12,13 @@ namespace boxops::api {
 struct FormatRow {
   std::string_view name;
   Format format;
-  int numbers;  // of each box
-  bool rotated;
+  int numbers = numbers_in(format);  // of each box
+  bool rotated = numbers > 4;
 };
 
 inline constexpr FormatRow kFormats[]{
-    {"xyxy", Format::xyxy, 4, false},     {"xywh", Format::xywh, 4, false},
-    {"cxcywh", Format::cxcywh, 4, false}, {"cxcywhr", Format::cxcywhr, 5, true},
-    {"xywhr", Format::xywhr, 5, true},    {"xyxyxyxy", Format::xyxyxyxy, 8, true},
+    {"xyxy", Format::xyxy},       {"xywh", Format::xywh},   {"cxcywh", Format::cxcywh},
+    {"cxcywhr", Format::cxcywhr}, {"xywhr", Format::xywhr}, {"xyxyxyxy", Format::xyxyxyxy},
 };
 
 enum class Formats { upright, any };

@@ -8,7 +8,18 @@ namespace boxops {
 enum class Format : uint8_t { xyxy, xywh, cxcywh, cxcywhr, xywhr, xyxyxyxy };
 
 BOXOPS_INLINE constexpr int numbers_in(Format format) {
-  return format == Format::xyxyxyxy ? 8 : format >= Format::cxcywhr ? 5 : 4;
+  switch (format) {  // with no default, so that the compiler points out a missing format
+    case Format::xyxy:
+    case Format::xywh:
+    case Format::cxcywh:
+      return 4;
+    case Format::cxcywhr:
+    case Format::xywhr:
+      return 5;
+    case Format::xyxyxyxy:
+      return 8;
+  }
+  return 0;
 }
 
 template <class V>
