@@ -73,7 +73,7 @@ set_property(SOURCE csrc/evaluation/evaluate.cpp PROPERTY COMPILE_DEFINITIONS BO
 if(BOXOPS_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_sources(boxops_core PRIVATE csrc/cpu/team_openmp.cpp)
-  target_link_libraries(boxops_core PRIVATE OpenMP::OpenMP_CXX)
+  target_link_libraries(boxops_core PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
   # The OpenMP runtime is torch's if there is one, else the copy in a wheel, else the system's.
   set_target_properties(boxops_core PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib;$ORIGIN")
   if(BOXOPS_OPENMP_RUNTIME)

@@ -10,6 +10,8 @@ namespace {
 
 // Tiny matrices are handed to a thread several at a time.
 constexpr double kTaskNanoseconds = 5e3;
+// What one cost takes, in a matrix that needs no search.
+constexpr double kEasyCostNanoseconds = 0.25;
 
 // For a source in which a column's costs are adjacent: turns four rows at a time, as if each column
 // held a box. There must be four.
@@ -70,16 +72,26 @@ void assign(const AssignmentProblem& problem, const Number* source, int64_t* out
 
 void run(const AssignmentProblem& problem, int threads) {
   const int64_t count = problem.batch.count;
-  const double each = nanoseconds_to_solve(problem.rows, problem.columns);
-  parallel_ranges(count, 1 + int64_t(kTaskNanoseconds / each), threads_for(count * each, threads),
-                  [&](int64_t begin, int64_t end) {
-                    with_floats(problem.costs, [&](const auto* costs) {
-                      for (int64_t i = begin; i < end; ++i) {
-                        assign(problem, costs + problem.batch.offsets(i).first,
-                               problem.out + i * problem.rows);
-                      }
-                    });
-                  });
+  const auto assign_range = [&](int64_t begin, int64_t end) {
+    with_floats(problem.costs, [&](const auto* costs) {
+      for (int64_t i = begin; i < end; ++i) {
+        assign(problem, costs + problem.batch.offsets(i).first, problem.out + i * problem.rows);
+      }
+    });
+  };
+  // Where few rows want the same column, as in a tracker, a matrix takes little more than reading
+  // it. If that makes the difference between sharing and not, the first one is timed.
+  double each = nanoseconds_to_solve(problem.rows, problem.columns);
+  const double easy = double(problem.rows) * double(problem.columns) * kEasyCostNanoseconds;
+  int64_t done = 0;
+  if (threads_for(count * each, threads) > threads_for(count * easy, threads)) {
+    const double start = now();
+    assign_range(0, ++done);
+    each = greater(easy, lesser(now() - start, each));
+  }
+  const int64_t left = count - done;
+  parallel_ranges(left, 1 + int64_t(kTaskNanoseconds / each), threads_for(left * each, threads),
+                  [&](int64_t begin, int64_t end) { assign_range(done + begin, done + end); });
 }
 
 }  // namespace boxops::cpu::BOXOPS_TARGET

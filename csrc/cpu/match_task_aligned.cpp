@@ -14,7 +14,7 @@ using tuning::kTileBoxes;
 
 // What one thread takes for an anchor of an image, and for that anchor and a truth. Most pairs are
 // passed over.
-constexpr double kAnchorNanoseconds = 1, kPairNanoseconds = 0.1;
+constexpr double kAnchorNanoseconds = 0.25, kPairNanoseconds = 0.1;
 constexpr double kRotatedFactor = 2.5;
 
 // The anchors' points as vectors, and the bounds of each vector.
@@ -269,14 +269,25 @@ class ImageMatcher {
   int32_t claim_count_ = 0;
 };
 
+// Of all images, without the padding.
+int64_t count_truths(const Problem& problem) {
+  int64_t count = 0;
+  for (int64_t image = 0; image < problem.images; ++image) {
+    for (int64_t truth = 0; truth < problem.truth_count; ++truth) {
+      count += problem.score_column(image, truth).exists;
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 void run(const TaskAlignedProblem& problem, int threads) {
   with_alignment(problem, [&]<class Alignment, class T>(Alignment, T) {
     const double each_anchor =
-        (kAnchorNanoseconds + double(problem.truth_count) * kPairNanoseconds) *
+        (problem.images * kAnchorNanoseconds + count_truths(problem) * kPairNanoseconds) *
         (Alignment::Metric::kRotated ? kRotatedFactor : 1);
-    threads = threads_for(double(problem.images * problem.anchor_count) * each_anchor, threads);
+    threads = threads_for(problem.anchor_count * each_anchor, threads);
     const Points<T> points(problem);
     parallel_for(problem.images, threads, [&](int64_t image) {
       ImageMatcher<Alignment, T>(problem, points, image).match();

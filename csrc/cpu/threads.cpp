@@ -22,11 +22,6 @@
 namespace boxops::cpu {
 namespace {
 
-double now() {
-  const auto time = std::chrono::steady_clock::now().time_since_epoch();
-  return std::chrono::duration<double, std::nano>(time).count();
-}
-
 #if defined(_WIN32)
 constexpr bool is_fork = false;
 #else
@@ -67,6 +62,11 @@ void note_team(double lost) {
 }
 
 }  // namespace
+
+double now() {
+  const auto time = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration<double, std::nano>(time).count();
+}
 
 int threads_for(double nanoseconds, int threads) {
   if (threads == 1 || is_fork) return 1;

@@ -7,6 +7,9 @@
 
 namespace boxops::cpu {
 
+// A steady clock, in nanoseconds.
+double now();
+
 // How many threads to use, `threads` or 1, for work that takes one thread about this long.
 int threads_for(double nanoseconds, int threads);
 
