@@ -117,6 +117,10 @@ class MulticlassNMS(torch.nn.Module):
         self.fmt = fmt
         self.metric = metric
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A model that version 0.1.0 pickled has no `metric`."""
+        super().__setstate__({"metric": "iou"} | state)
+
     def forward(self, boxes: Tensor, scores: Tensor) -> Detections:
         return multiclass_nms(
             boxes,
