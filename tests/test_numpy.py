@@ -85,6 +85,31 @@ def test_lists_as_people_type_them():
     assert boxops_numpy.match_boxes(boxes, [])[0].shape == (0, 2)
 
 
+def test_an_empty_list_widens_no_result():
+    assert boxops_numpy.match_anchors([], BOXES, 0.7, 0.3)[1].dtype == np.float32
+    fused = boxops_numpy.fuse_boxes([BOXES, []], [SCORES[:, 0], []], [LABELS, []])
+    assert [array.dtype for array in fused] == [np.float32, np.float32, np.int64]
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("form", [list, np.ma.array])
+def test_a_list_of_rows_and_an_empty_mask_change_nothing(name, form):
+    results = call(boxops_numpy, name, form), call(boxops_numpy, name, np.copy)
+    for got, wanted in zip(*results, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_the_evaluator_refuses_masked_entries():
+    found = {"boxes": BOXES, "scores": np.ma.masked_less(SCORES[:, 0], 0.5), "labels": LABELS}
+    with pytest.raises(ValueError, match=r"predictions\[0\]\['scores'\] must have no masked"):
+        boxops_numpy.evaluation.Evaluator().update([found], [found])
+
+
+def test_the_manual_lists_every_function():
+    manual = (ROOT / "docs/numpy.md").read_text(encoding="utf-8")
+    assert [name for name in boxops_numpy.__all__ if f"`{name}" not in manual] == []
+
+
 @pytest.mark.parametrize(
     "change, error, message",
     [
@@ -94,6 +119,10 @@ def test_lists_as_people_type_them():
         ({"boxes": BOXES.astype("U9")}, ValueError, "boxes must have .* got dtype <U9"),
         ({"boxes": BOXES > 0}, ValueError, "boxes must have .* got dtype bool"),
         ({"scores": LABELS}, ValueError, "scores must have dtype float16, .* got dtype int64"),
+        ({"scores": [None] * 60}, ValueError, "scores must have .* got dtype object"),
+        ({"scores": ["0.5"] * 60}, ValueError, "scores must have .* got dtype <U3"),
+        ({"boxes": np.ma.masked_less(BOXES, 50)}, ValueError, "boxes must have no masked entries"),
+        ({"idxs": np.ma.masked_equal(LABELS, 0)}, ValueError, "idxs must have no masked entries"),
         ({"idxs": SCORES[:, 0]}, ValueError, "idxs must have an integer dtype.* got dtype float32"),
         ({"idxs": None}, ValueError, "idxs must be an array, got None"),
         ({"iou_threshold": "0.5"}, TypeError, "iou_threshold must be a number, got '0.5'"),

@@ -144,7 +144,8 @@ def _join(
         lengths = [size // row[0] for size in sizes] if row else sizes
         # One empty array of floats turns all labels into floats, which may round them.
         kinds = "biu" if key == "labels" else "biuf"
-        if joined.shape[1:] == row and counts in (None, lengths) and joined.dtype.kind in kinds:
+        plain = type(joined) is np.ndarray and joined.dtype.kind in kinds  # so not masked
+        if plain and joined.shape[1:] == row and counts in (None, lengths):
             return joined, lengths
     # Lists, mixed devices, or a mistake.
     arrays = [
@@ -157,6 +158,8 @@ def _join(
 def _checked(
     name: str, value: Any, length: int | None, row: tuple[int, ...], copier: Copier
 ) -> np.ndarray:
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} must have no masked entries: leave them out, or fill them")
     try:
         array = np.asarray(copier.convert(value))
     except (RuntimeError, TypeError, ValueError):

@@ -37,13 +37,30 @@ std::string spell_dtype(const void* array) {
   return py::str(static_cast<const py::object*>(array)->attr("dtype"));
 }
 
+// The kernels would read the numbers under a mask as if they counted.
+void refuse_masked(const char* name, py::handle array) {
+  const bool is_subclass = Py_TYPE(array.ptr())->tp_base != &PyBaseObject_Type;
+  if (is_subclass && py::module_::import("numpy.ma").attr("is_masked")(array).cast<bool>()) {
+    api::refuse(name, "have no masked entries", "a masked array: leave them out, or fill them");
+  }
+}
+
 py::array as_array(const char* name, py::handle value, ListAs list_as) {
-  if (py::isinstance<py::array>(value)) return py::reinterpret_borrow<py::array>(value);
+  if (py::isinstance<py::array>(value)) {
+    refuse_masked(name, value);
+    return py::reinterpret_borrow<py::array>(value);
+  }
   if (value.is_none()) api::refuse(name, "be an array", "None");
   try {
-    const bool floats = list_as == ListAs::floats && !py::hasattr(value, "dtype");
-    return py::module_::import("numpy").attr("asarray")(
-        value, floats ? py::object(py::str("f8")) : py::none());
+    const py::array array = py::module_::import("numpy").attr("asarray")(value);
+    const char kind = array.dtype().kind();
+    const bool is_list = py::isinstance<py::list>(value) || py::isinstance<py::tuple>(value);
+    // As float32, an empty list leaves the result's type to the other arguments.
+    if (is_list && array.size() == 0) return array.attr("astype")("f4");
+    if (list_as == ListAs::floats && (kind == 'i' || kind == 'u') && !py::hasattr(value, "dtype")) {
+      return array.attr("astype")("f8");
+    }
+    return array;
   } catch (py::error_already_set& error) {
     if (!error.matches(PyExc_ValueError)) throw;
     const std::string message =

@@ -16,7 +16,7 @@ namespace py = pybind11;
 int threads();
 void set_threads(int count);
 
-// What a list's numbers become. An array keeps its own type.
+// What a list's integers become. An array keeps its own type.
 enum class ListAs { given, floats };
 
 class ArrayCall final : public api::Call {
