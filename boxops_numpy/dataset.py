@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from boxops_numpy import _core
-from boxops_numpy._formats import ROTATED_FORMATS
+from boxops_numpy._formats import ROTATED_FORMATS, UPRIGHT_FORMATS
 
-FORMATS = ("xywh", "xyxy", "cxcywh")
+FORMATS = tuple(sorted(UPRIGHT_FORMATS, key=lambda fmt: fmt != "xywh"))  # COCO's first
 
 Id = int | str
 SomeBoxes = TypeVar("SomeBoxes", bound="Boxes")
