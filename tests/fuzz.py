@@ -6,7 +6,9 @@ To add an op, write a function that draws its arguments and list it in `DRAWS`.
 """
 
 import argparse
+import math
 import sys
+import time
 
 import torch
 
@@ -269,14 +271,19 @@ def main(argv=None):
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
-    parser.add_argument("--boxes", type=int, default=2000, help="the most boxes an image")
+    parser.add_argument("--boxes", type=int, default=5000, help="the most boxes an image")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long")
     names = [backend.id for backend in BACKENDS]
     parser.add_argument("--backends", nargs="+", choices=names, default=names)
     options = parser.parse_args(argv)
     backends = [backend for backend in BACKENDS if backend.id in options.backends]
 
     runs = failures = 0
+    end = time.monotonic() + 60 * options.minutes
     for case in range(options.first, options.first + options.cases):
+        if time.monotonic() > end:
+            print(f"out of time before case {case}")
+            break
         op, args = draw_case(options.seed, case, options.boxes)
         expected = ask_oracle(op, *args)
         for backend in backends:
