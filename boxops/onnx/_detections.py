@@ -66,12 +66,14 @@ def _by_cell(table: Value) -> Value:
     return _reshaped(table, batch, rows * classes)
 
 
-def _boxes_in_play(scores: Value, floor: Value) -> Value:
+def _boxes_in_play(scores: Value, floor: Value, one_class: bool) -> Value:
     """Rows of (image, box) for the boxes that may have a score above `floor`."""
-    # Next to a NaN, ReduceMax may return anything. The sum shows where there is one.
-    above = op.ReduceMax(scores, [2], keepdims=0) > floor
-    unsure = op.IsNaN(op.ReduceSum(scores, [2], keepdims=0))
-    return op.Transpose(op.NonZero(op.Cast(op.Or(above, unsure), to=DataType.FLOAT)))
+    if one_class:
+        wanted = op.Squeeze(scores, [2]) > floor
+    else:  # Next to a NaN, ReduceMax may return anything. The sum shows where there is one.
+        above = op.ReduceMax(scores, [2], keepdims=0) > floor
+        wanted = op.Or(above, op.IsNaN(op.ReduceSum(scores, [2], keepdims=0)))
+    return op.Transpose(op.NonZero(op.Cast(wanted, to=DataType.FLOAT)))
 
 
 def _as_float32_ranks(table: Value, floor: Value) -> Value:
@@ -95,8 +97,10 @@ def _best_candidates_only(table: Value, count: int) -> Value:
     flat = _by_cell(table)
     if count <= _MOST_IN_TENSORRT:  # a constant, so that TensorRT sees that it is small enough
         best, _ = op.TopK(op.Pad(flat, [0, 0, 0, count], -math.inf), [count])
-    else:
-        best, _ = op.TopK(flat, op.Min(op.Shape(flat, start=1), limit(count)))
+    else:  # TopK sorts its results, so ask for no more than there are candidates
+        candidates = op.ReduceSum(op.Cast(flat > -math.inf, to=DataType.FLOAT), [1], keepdims=0)
+        most = op.ReduceMax(_shape(op.Cast(candidates, to=DataType.INT64), 1))
+        best, _ = op.TopK(flat, op.Min(most, limit(count)))
     cut = op.Gather(best, [-1], axis=1)
     room = op.ReduceSum(op.Cast(op.Equal(best, cut), to=DataType.FLOAT), [1])
     at_cut = op.Equal(flat, cut)
@@ -156,12 +160,12 @@ def multiclass_nms(
     fmt: str,
 ) -> tuple[Value, ...]:
     check_float32(boxes)
-    per_class = len(boxes.shape) == 4
+    per_class, one_class = len(boxes.shape) == 4, scores.shape[2] == 1
     dtype = compute_type(scores)
     scores, floor = op.Cast(scores, to=dtype), constant([score_threshold], dtype)
     batch, classes = op.Shape(scores, end=1), op.Max(op.Shape(scores, start=2), 1)
 
-    in_play = _boxes_in_play(scores, floor)
+    in_play = _boxes_in_play(scores, floor, one_class)
     pack = _Packing(column(in_play, 0), batch, 1)
 
     def packed(values: Value, padding: Value, *shape: Value) -> Value:

@@ -179,6 +179,24 @@ def test_multiclass_nms_in_openvino(rng):
 
 
 @pytest.mark.slow
+def test_one_class_and_a_limit_on_thousands_of_candidates(rng):
+    def calls(boxes, scores):
+        return [*boxops.multiclass_nms(boxes, scores, 0.1, 1.0, 4100, max_candidates=4000)]
+
+    cases = [
+        (
+            generate.boxes(rng, images, count, layout="lattice"),
+            without_denormals(generate.scores(rng, images, count, 1, kind=kind)),
+        )
+        for (images, count), kind in product(((0, 5), (1, 0), (2, 5000)), ("special", "tied"))
+    ]
+    cases[-1][1][0, 100:] = 0  # one image below the limit, and one above
+    model = export(Calls(calls), cases[-1], dynamic_shapes=(({0: ANY, 1: ANY},) * 2,))
+    assert_runs(model, "onnxruntime", calls, cases)
+    assert_runs(model, "openvino", calls, cases, with_ties_in_order)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("name", ["dense_yolox", "dense_nanodet"])
 def test_real_heads_whose_scores_tie_and_no_candidate_at_all(name, runtime, shared_data):
