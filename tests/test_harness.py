@@ -83,19 +83,23 @@ def test_a_call_fails_without_the_barrier(calls, barrier):
     assert passes(calls, barrier) == (barrier == BETWEEN_BLOCKS)
 
 
-def box_tests_for_each_box(count, layout):
+def box_tests_for_each_box(op, count, layout):
     """Also checks the answer, on more boxes than the shared cases give the harness."""
     rng = make.seeded(count)
-    boxes, scores = make.boxes(rng, count, layout=layout), make.scores(rng, count)
+    boxes = make.boxes(rng, count, layout="equal" if layout == "points" else layout)
+    scores = make.scores(rng, count)
     if layout == "disjoint":  # far from the origin, and with giants that touch everything
         boxes[:, ::2] += 1e5
         boxes[::50] = torch.tensor([0, -1e5, 1e6, 1e5])
+    if layout == "points":  # which are all kept, within a pile
+        boxes[::2] = boxes[0].view(2, 2).mean(0).repeat(2)
     labels = torch.arange(count) * (layout == "equal")  # which only labels can tell apart
     take_count = harness.library().harness_take_box_tests
     take_count.restype = ctypes.c_int64
     take_count()
-    kept = torch.ops.boxops_harness.batched_nms(boxes, scores, labels, 0.5)
-    assert_same(kept, boxops.batched_nms(boxes, scores, labels, 0.5))
+    arguments = {"boxes": boxes, "scores": scores, "idxs": labels, "iou_threshold": 0.5}
+    result = getattr(torch.ops.boxops_harness, op)(**arguments)
+    assert_same(result, getattr(boxops, op)(**arguments))
     return take_count() / count
 
 
@@ -103,8 +107,16 @@ def box_tests_for_each_box(count, layout):
 @pytest.mark.parametrize("layout", ["outlier", "disjoint", "chain", "equal"])
 def test_the_work_of_nms_grows_about_linearly(layout):
     """The index gets deeper. Testing against every kept box would give six times as many."""
-    few, many = (box_tests_for_each_box(count, layout) for count in (3200, 19_200))
+    few, many = (box_tests_for_each_box("batched_nms", n, layout) for n in (3200, 19_200))
     assert 0 < many < 2 * few
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["chain", "points"])
+def test_merge_boxes_finds_its_groups_in_the_index(layout):
+    """Testing against every kept box would take hundreds for each box."""
+    nms, merge = (box_tests_for_each_box(op, 1500, layout) for op in ("batched_nms", "merge_boxes"))
+    assert 0 < merge - nms < 60
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-// Finds out whether any kept box suppresses a box, without looking at those that cannot touch it.
+// Finds the kept boxes that suppress a box, without looking at those that cannot touch it.
 //
 // All boxes, kept or not, are sorted once into slots, so that boxes of one label and size that lie
 // close together are neighbours. A tree over the slots has the bounds of each 32 nodes in their
@@ -23,13 +23,15 @@ struct IndexNode {
   }
 };
 
-// Box number `box`, as a node of its own. Equal labels have equal codes, all below 512.
+// Box number `box`, as a node of its own. Equal labels have equal codes, all below 512. An empty
+// box, which overlaps nothing, gets no bounds, so that no search visits it.
 template <class Metric, class T>
 __device__ __forceinline__ IndexNode<T> node_of(const NmsProblem& problem, int64_t box) {
   const auto shape = Metric::template load<T>(problem.boxes, box * problem.boxes.box_stride);
   const uint32_t code =
       problem.labels.values.data ? uint32_t(uint64_t(load_label(problem.labels, box)) % 509) : 0;
-  return {Metric::sketch(shape).box, code, code};
+  const Box<T> bounds = Metric::sketch(shape).box;
+  return {touches(bounds, bounds) ? bounds : no_bounds<T>(), code, code};
 }
 
 template <class T>
@@ -81,6 +83,24 @@ struct KeptIndex {
     }
   }
 };
+
+// Calls `stop(kept)`, in any one lane, for each box in the index that suppresses box number `box`.
+// Returns true as soon as a call does. All lanes of a warp must call it, with the same box.
+template <class Metric, class T, class Stop>
+__device__ __forceinline__ bool visit_suppressors(const NmsProblem& problem,
+                                                  const KeptIndex<T>& index, int64_t box,
+                                                  Stop stop) {
+  const auto sketch = [&](int64_t i) {
+    return Metric::sketch(Metric::template load<T>(problem.boxes, i * problem.boxes.box_stride));
+  };
+  const auto own = sketch(box);
+  return index.any_kept(node_of<Metric, T>(problem, box), [&](int64_t kept) {
+    const bool labelled = problem.labels.values.data;
+    if (labelled && load_label(problem.labels, kept) != load_label(problem.labels, box))
+      return false;
+    return suppresses<Metric>(sketch(kept), own, T(problem.iou_threshold)) && stop(kept);
+  });
+}
 
 // Puts a 0 before each bit.
 __device__ __forceinline__ uint64_t spread_bits(uint32_t bits) {
@@ -145,13 +165,13 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
   });
 }
 
-// An index of two or more boxes, in which none is kept yet.
+// An index in which no box is kept yet.
 template <class Metric, class T>
 KeptIndex<T> build_kept_index(const NmsProblem& problem, Context& context) {
   KeptIndex<T> index{};
   for (int64_t size = problem.count;; size = divide_up(size, kWarp), ++index.root_level) {
     index.starts[index.root_level + 1] = index.starts[index.root_level] + size;
-    if (size == 1) break;
+    if (size == 1 && index.root_level > 0) break;
   }
   const int64_t node_count = index.starts[index.root_level + 1];
   index.slots = context.take<uint32_t>(problem.count);

@@ -1,61 +1,45 @@
-// merge_boxes: NMS as it is, and then three steps in which no thread waits for another.
+// merge_boxes: NMS as it is, and then three steps.
 //
-// 1. Each box is tested against the kept boxes, a run of them in each thread, to find its group.
+// 1. Each dropped box looks up its suppressors in an index of the kept boxes, and joins the best.
 // 2. A stable sort by group puts each group's members side by side, best first.
 // 3. One thread walks along each group, so that its sums are added in the CPU's order.
 #include "core/merging.h"
+#include "cuda/kept_index.cuh"
 #include "cuda/launchers.h"
-#include "cuda/sort.cuh"
 
 namespace boxops::cuda {
 namespace {
-
-// The kept boxes that one thread tests its box against.
-constexpr int kRun = tuning::pick(128, 40);
-
-template <class T>
-struct Groups {
-  int64_t count;
-  Aligned<Box<T>>* boxes;  // [count], the kept boxes
-  int64_t* labels;         // [count], theirs; null if there are no labels
-  // For each input box, `count` less its group. A better group is then a greater number, and 0
-  // stands for none yet.
-  unsigned* claims;
-};
 
 template <class T>
 __device__ __forceinline__ Box<T> box_at(const NmsProblem& nms, int64_t box) {
   return load_box<T>(nms.boxes, box * nms.boxes.box_stride);
 }
 
+// A box's claim is the number of groups less its own group. A better group is then a greater
+// number, and 0 stands for none yet.
 template <class T>
 __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
-    start_groups(const __grid_constant__ NmsProblem nms, const Groups<T> groups) {
-  each_item(groups.count, [&](int64_t group) {
-    const int64_t box = nms.kept[group];
-    groups.boxes[group].value = box_at<T>(nms, box);
-    if (groups.labels) groups.labels[group] = load_label(nms.labels, box);
-    groups.claims[box] = unsigned(groups.count - group);
+    start_groups(const __grid_constant__ KeptIndex<T> index, const int64_t* kept,
+                 int64_t group_count, unsigned* claims) {
+  each_item(group_count, [&](int64_t group) {
+    index.add(kept[group]);
+    claims[kept[group]] = unsigned(group_count - group);
   });
 }
 
-// The lanes of a warp have different boxes and the same run, so they read the same kept box.
+// A warp for each box. It reads its own claim and those of kept boxes, which no other warp writes.
 template <class Metric, class T>
 __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
-    join_groups(const __grid_constant__ NmsProblem nms, const Groups<T> groups) {
-  each_item(nms.count * divide_up(groups.count, kRun), [&](int64_t item) {
-    const int64_t run = quotient(item, nms.count), box = item - run * nms.count;
-    const auto own = Metric::sketch(box_at<T>(nms, box));
-    const int64_t label = groups.labels ? load_label(nms.labels, box) : 0;
-    const int64_t end = lesser((run + 1) * kRun, groups.count);
-    for (int64_t group = run * kRun; group < end; ++group) {
-      const Aligned<Box<T>> kept = groups.boxes[group];
-      if (!touches(kept.value, own.box)) continue;
-      if (groups.labels && groups.labels[group] != label) continue;
-      if (!suppresses<Metric>(Metric::sketch(kept.value), own, T(nms.iou_threshold))) continue;
-      atomicMax(groups.claims + box, unsigned(groups.count - group));
-      break;
-    }
+    join_groups(const __grid_constant__ NmsProblem nms, const __grid_constant__ KeptIndex<T> index,
+                unsigned* claims) {
+  each_item(nms.count * kWarp, [&](int64_t thread) {
+    const int64_t box = thread / kWarp;
+    // The vote keeps each lane from writing the claim before all have read it.
+    if (__ballot_sync(kAllLanes, claims[box] != 0)) return;
+    visit_suppressors<Metric>(nms, index, box, [&](int64_t kept) {
+      atomicMax(claims + box, claims[kept]);
+      return false;
+    });
   });
 }
 
@@ -102,19 +86,17 @@ void launch_merging(const MergeProblem& problem, Context& context, Chosen<Metric
   if constexpr (!Metric::kRotated) {
     const NmsProblem& nms = problem.nms;
     const int64_t count = nms.count, kept = *nms.kept_count;
-    const Groups<T> groups{kept, context.take<Aligned<Box<T>>>(kept),
-                           nms.labels.values.data ? context.take<int64_t>(kept) : nullptr,
-                           context.take<unsigned>(count)};
-    clear(groups.claims, count * sizeof(unsigned), context.stream);
-    launch_for_each(start_groups<T>, kept, context, nms, groups);
+    unsigned* const claims = context.take<unsigned>(count);
+    clear(claims, count * sizeof(unsigned), context.stream);
+    const KeptIndex<T> index = build_kept_index<Metric, T>(nms, context);
+    launch_for_each(start_groups<T>, kept, context, index, nms.kept, kept, claims);
     if (kept < count) {
-      launch_for_each(join_groups<Metric, T>, count * divide_up(kept, kRun), context, nms, groups);
+      launch_for_each(join_groups<Metric, T>, count * kWarp, context, nms, index, claims);
     }
 
     const Ranking by_score = rank_by_score(nms.scores, count, context);
     double* const ranked_claims = context.take<double>(count);
-    launch_for_each(write_groups, count, context, problem, by_score, groups.claims, kept,
-                    ranked_claims);
+    launch_for_each(write_groups, count, context, problem, by_score, claims, kept, ranked_claims);
     const Ranking by_group = rank_by_score({{ranked_claims, Dtype::f64}, 1}, count, context);
     launch_for_each(merge_groups<T>, count, context, problem, by_score, by_group);
   }

@@ -35,17 +35,8 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, 1)
                    const int* kept_count, uint32_t* survivor_bits) {
   const int row = int((blockIdx.x * blockDim.x + threadIdx.x) / kWarp);
   if (row >= count || *kept_count >= problem.max_output) return;
-  const auto sketch = [&](int64_t box) {
-    return Metric::sketch(Metric::template load<T>(problem.boxes, box * problem.boxes.box_stride));
-  };
-  const int64_t box = ranking.indices[row * ranking.stride];
-  const auto own = sketch(box);
-  const bool suppressed = index.any_kept(node_of<Metric, T>(problem, box), [&](int64_t kept) {
-    const bool labelled = problem.labels.values.data;
-    if (labelled && load_label(problem.labels, kept) != load_label(problem.labels, box))
-      return false;
-    return bool(suppresses<Metric>(sketch(kept), own, T(problem.iou_threshold)));
-  });
+  const bool suppressed = visit_suppressors<Metric>(
+      problem, index, ranking.indices[row * ranking.stride], [](int64_t) { return true; });
   if (!suppressed && lane_id() == 0) atomicOr(survivor_bits + row / kWarp, 1u << row % kWarp);
 }
 
