@@ -1,5 +1,6 @@
 // Finds the boxes that overlap a given box. They sit in the leaves of a tree of bounds, near ones
-// together, so that a search costs about as much as it finds.
+// together, so that a search costs about as much as it finds. Empty boxes overlap nothing, so they
+// get a slot but no bounds.
 #pragma once
 
 #include "core/metrics.h"
@@ -8,6 +9,27 @@
 #include "cpu/reader.h"
 
 namespace boxops::cpu::BOXOPS_TARGET {
+
+// The box, or bounds that touch nothing if it is empty, inverted or NaN.
+template <class V>
+BOXOPS_INLINE Box<V> unless_empty(const Box<V>& box) {
+  const auto filled = (box.x1 < box.x2) & (box.y1 < box.y2);
+  const Box<V> none = no_bounds<V>();
+  return {filled ? box.x1 : none.x1, filled ? box.y1 : none.y1, filled ? box.x2 : none.x2,
+          filled ? box.y2 : none.y2};
+}
+
+// Width over height, for a sample in which every box counts alike, whatever its size.
+template <class T>
+float typical_aspect(const Box<T>* boxes, int64_t count) {
+  T widths = 0, heights = 0;
+  for (int64_t i = 0; i < count; i += count / 16 | 1) {
+    const T width = boxes[i].x2 - boxes[i].x1, height = boxes[i].y2 - boxes[i].y1;
+    if (!(width > 0 && height > 0 && width + height < kInfinity)) continue;
+    widths += width / (width + height), heights += height / (width + height);
+  }
+  return heights > 0 ? float(lesser<T>(greater<T>(widths / heights, 1e-9), 1e9)) : 1;
+}
 
 template <class T>
 class BoundsTree {
@@ -21,7 +43,11 @@ class BoundsTree {
         nodes_(leaf_count_ / (kFanOut - 1) + kMostLevels) {
     const bool arranged = lesser(count, searches) > kFewBoxes;
     Scratch<Point> centres(arranged ? count : 0);
-    if (arranged) each_box(count, threads, [&](int64_t i) { centres[i] = centre(boxes[i]); });
+    if (arranged) {
+      // Leaves that are square on this scale have the boxes' own proportions.
+      const Point stretch{1, typical_aspect(boxes, count), 0, 0};
+      each_box(count, threads, [&](int64_t i) { centres[i] = centre(boxes[i]) * stretch; });
+    }
     lay_out(centres, count, arranged ? kFanOut : count, ids_,
             threads_for(count * tuning::kBoxNanoseconds, threads));
 
@@ -29,9 +55,9 @@ class BoundsTree {
     each_box(leaf_count_, threads, [&](int64_t leaf) {
       Box<V> all = no_bounds<V>();
       for (int v = 0; v < kVectors; ++v) {
-        const Box<V> lanes =
+        const Box<V> lanes = unless_empty(
             gather<Box, T>([&](int64_t slot) -> const Box<T>& { return boxes[ids_[slot]]; },
-                           leaf* kFanOut + v * kLanes<T>, count);
+                           leaf* kFanOut + v * kLanes<T>, count));
         leaves_[leaf].boxes[v] = Metric::measure(lanes);
         all = widened(all, lanes);
       }
@@ -59,7 +85,8 @@ class BoundsTree {
   }
 
   // Makes `box` the box of a slot. Searches stay quick if it is near the one that the slot was for.
-  BOXOPS_INLINE void put(uint64_t slot, const Box<T>& box) {
+  BOXOPS_INLINE void put(uint64_t slot, Box<T> box) {
+    box = unless_empty(box);
     const auto set = [](Box<V>& lanes, uint64_t lane, const Box<T>& to) BOXOPS_LAMBDA {
       lanes.x1[lane] = to.x1, lanes.y1[lane] = to.y1, lanes.x2[lane] = to.x2,
       lanes.y2[lane] = to.y2;
@@ -78,7 +105,7 @@ class BoundsTree {
   // Calls `use(slot, iou)` where the IoU is positive and at least `least`, which `use` may raise.
   template <class Use>
   BOXOPS_INLINE void each(const Box<T>& box, const T& least, Use use) const {
-    const auto own = Metric::measure(splat_record<Box>(box));
+    const auto own = Metric::measure(splat_record<Box>(unless_empty(box)));
     each_leaf(own.box, [&](int64_t leaf) BOXOPS_LAMBDA {
       T ious[kFanOut];
       uint64_t met = 0;

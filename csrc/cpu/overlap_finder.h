@@ -63,7 +63,7 @@ struct RotatedFinder {
       if (iou > 0 && iou >= least) use(slot, iou);
     });
     const Shape& own = choosers[chooser];
-    tree.each_touching(Rotated::measure(own).box, [&](int64_t slot) {
+    tree.each_touching(unless_empty(Rotated::measure(own).box), [&](int64_t slot) {
       // The detection comes first, since the other order may round differently.
       const Shape& other = offered[tree.box_in(slot)];
       pairs.add(sides.mirrored ? other : own, sides.mirrored ? own : other, slot);

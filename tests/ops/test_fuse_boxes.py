@@ -67,6 +67,20 @@ def test_layouts(backend, layout):
         backend.check("fuse_boxes", *models(rng, 200, layout), [2.0, 0.0, 0.7], threshold)
 
 
+def test_a_cluster_that_turns_inside_out_takes_no_more_boxes(backend):
+    """A negative score pushes the fused box's right side past its left."""
+    boxes = [[0, 0, 10, 10], [0, 0, 16, 10], [0, 0, 10, 10]]
+    assert one_model(backend, boxes, [1, -0.75, -1], 0.5) == [[0, 0, -8, 10], [0, 0, 10, 10]]
+
+
+def test_long_thin_boxes(backend):
+    rng = make.seeded(2)
+    boxes, scores, labels = models(rng, 300, labels="one")
+    for stretch in ([1e6, 1], [1e-20, 1e20]):
+        stretched = [own * tensor(stretch * 2) for own in boxes]
+        backend.check("fuse_boxes", stretched, scores, labels)
+
+
 def test_scores_and_labels(backend):
     """Negative scores put a fused box outside all of its members."""
     rng = make.seeded(2)

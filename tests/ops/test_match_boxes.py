@@ -84,6 +84,17 @@ def test_a_large_connected_scene_needs_no_matrix(method):
     assert (pairs.sum(1) == 99_999).all() and ious.tolist() == [1] * 100_000
 
 
+@pytest.mark.parametrize(
+    "fmt, box, point",
+    [("xyxy", [0.0, 0, 8, 8], [4.0] * 4), ("cxcywhr", [4.0, 4, 8, 8, 30], [4.0, 4, 0, 0, 30])],
+)
+def test_empty_boxes_within_a_pile_are_never_looked_at(fmt, box, point):
+    """Looking at each pair would take minutes."""
+    pile, points = (torch.tensor(row).expand(300_000, -1) for row in (box, point))
+    for sides in ((pile, points), (points, pile)):
+        assert len(match_boxes(*sides, "best_truth", fmt=fmt)[0]) == 0
+
+
 def test_identical_boxes_are_all_paired():
     boxes = torch.tensor([0.0, 0, 9, 9]).expand(1000, 4)
     pairs, _ = match_boxes(boxes, boxes)
