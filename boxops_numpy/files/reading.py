@@ -90,6 +90,13 @@ def _read_files(source: Source, role: str, truth: Side | None) -> Side:
         side = rows.read(
             files, stems, layout, scored, vouched, not path.is_dir(), keypoints, score_last
         )
+        # A data.yaml says whether there are keypoints. Without one they may pass for a polygon.
+        is_open = layout == "yolo" and not (data_yaml or any(map(yolo.is_yaml, listed)))
+        if is_open and text.look_like_keypoints(map(read_text, files), scored):
+            raise ValueError(
+                f"{side.locate(0)}: is each row a box and keypoints, or a polygon? Pass the "
+                "data.yaml as --names: it has a `kpt_shape` for keypoints."
+            )
     return replace(
         side,
         names=names,

@@ -49,6 +49,9 @@ _UNIT_OR_MARK = re.compile(r"\([^()]*\)|[\W_]")
 _FIELDS = re.compile(r'[^\s,;|"]+')
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(0,\d|\d+,(\d\d?|\d{4,})(?![\d,]))")  # unlike 1,234
 
+_FIELD_WITH_COMMA = re.compile(r'(^|[;\t|])"?-?\d+,\d+"?([;\t|\r]|$)', re.MULTILINE)
+_THOUSANDS_POINT = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")  # 1.234, beside decimal commas
+
 
 class Header(NamedTuple):
     line: int
@@ -184,11 +187,15 @@ def parse(
     count = len(header.titles)
     commas = _has_decimal_commas(text, header)
 
+    groups_by_points = commas and bool(_FIELD_WITH_COMMA.search(text))
+
     def number(field: str) -> float:
         try:
+            if groups_by_points and _THOUSANDS_POINT.fullmatch(field):
+                raise ValueError
             return float(field.replace(",", ".") if commas else field)
         except ValueError:
-            hint = " Write decimals with a point, and no other mark." * ("," in field)
+            hint = " Write decimals with a point, and no other mark." * (commas or "," in field)
             raise ValueError(f"expected a number, got {field[:100]!r}.{hint}") from None
 
     box_of = itemgetter(*(columns[key] for key in _BOXES[header.fmt]))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ _FLAGS = {"difficult": 1.0, "true": 1.0, "false": 0.0}
 _NUMBERED_NAME = re.compile(r"[^\s,;] \d+$")  # "class 1", but not "cat, 1" or "cat 0.9"
 _DIGITS_AROUND_COMMA = re.compile(r"\d,\d")
 _NUMBER_WITH_MARKS = re.compile(r"[+-]?[\d.]*(,\d[\d.]*)?([eE][+-]?\d+)?,?")
+_FEWEST_POSES, _MOST_POSES = 5, 100  # rows that tell keypoints from polygons
 _LARGEST_VERTEX = 1.5  # of a polygon; a keypoint that is visible is marked 2
 
 
@@ -120,6 +122,29 @@ def _long_row(fields: list[str], scored: bool, has_keypoints: bool) -> tuple[lis
         raise ValueError
     x1, y1, x2, y2 = min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
     return [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1], score
+
+
+def look_like_keypoints(texts: Iterator[str], scored: bool) -> bool:
+    """Whether long YOLO rows are a box with points spread over it, and not polygons."""
+    listed = (copy.split()[1:] for text in texts for _, _, copy in lines(text))
+    rows: list[list[str]] = []
+    for row in islice(listed, _MOST_POSES):
+        is_alike = len(row) >= 10 + scored and (not rows or len(row) == len(rows[0]))
+        if not (is_alike and all(map(NUMBER.fullmatch, row))):
+            return False
+        rows.append(row)
+    if len(rows) < _FEWEST_POSES:
+        return False
+    numbers = np.array(rows, float)[:, : len(rows[0]) - scored]
+    centres, sizes, rest = numbers[:, None, :2], numbers[:, None, 2:4], numbers[:, 4:]
+    if (abs(centres - 0.5) + sizes / 2 > 0.55).any():  # far outside the image
+        return False
+    for step in (step for step in (2, 3) if rest.shape[1] % step == 0):  # 3: with a confidence
+        points = rest.reshape(len(rows), -1, step)[..., :2]
+        inside = (abs(points - centres) <= 0.55 * sizes).all(2) | ~points.any(2)  # or not seen
+        if inside.mean() > 0.9 and (np.ptp(points, 1) > 0.4 * sizes[:, 0]).any(1).mean() > 0.75:
+            return True
+    return False
 
 
 def _row(line: str, copy: str, layout: str, scored: bool) -> tuple[str, Sequence[float], float]:

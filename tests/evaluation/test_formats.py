@@ -320,3 +320,20 @@ def test_an_empty_parent_class_of_the_same_name(tmp_path):
     }
     found = write(tmp_path / "run", {"b.txt": FOUND["b.txt"]})
     assert evaluate(write(tmp_path / "t.json", truth), found).mAP == 1
+
+
+def test_thousands_points_beside_decimal_commas(tmp_path):
+    table = write(tmp_path / "all.csv", "image;label;score;x1;y1;x2;y2\na;cat;0,9;1;1;1.050;50")
+    with pytest.raises(ValueError, match=r"all\.csv:2: expected a number, got '1\.050'"):
+        evaluate("truth", table)
+
+
+@pytest.mark.parametrize("seen", ["", " 0.9"])
+def test_keypoints_do_not_pass_for_a_polygon(tmp_path, seen):
+    points = "".join(f" {x} {y}{seen}" for x in (0.35, 0.65) for y in (0.35, 0.65))
+    truth = Source(write(tmp_path / "t", {f"{i}.txt": ROW for i in range(5)}), "yolo")
+    found = write(tmp_path / "d", {f"{i}.txt": f"{ROW}{points} 0.8" for i in range(5)})
+    with pytest.raises(ValueError, match="keypoints, or a polygon"):
+        evaluate(truth, Source(found, "yolo"))
+    names = write(tmp_path / "data.yaml", "names: [cat]\nkpt_shape: [4, 3]")
+    assert evaluate(truth, Source(found, "yolo", names=names)).mAP == 1
