@@ -9,13 +9,14 @@ import pytest
 import torch
 
 import boxops
-from bench import operations, report
+from bench import operations, report, ways
 from bench.__main__ import main
 from bench.case import FASTEST, Case, Peer, Prepared, Settings, Target
 from bench.measure import EMPTY_CALL, OURS, Row, Timing, count_launches, measure
 from bench.scenes import rotated_scenes, scene
 from bench.suites import SUITES
-from boxops import reference
+from boxops import _native, reference
+from tests.backends import cpu_settings
 
 QUICK = Settings(torch.device("cpu"), gpu_rows=False, captures=None, quick=True)
 
@@ -153,3 +154,16 @@ def test_the_rotated_capture_is_turned_into_counter_clockwise_degrees(shared_dat
     boxes = rotated_scenes(replace(QUICK, captures=captures))[0].boxes
     with np.load(captures / "obb_yolo26_low.npz") as file:
         assert np.allclose(boxes[:, 4], -np.degrees(file["boxes"][: len(boxes), 4]))
+
+
+def test_each_kernel_is_timed_against_itself(capsys, monkeypatch):
+    monkeypatch.setattr(ways, "TURN_SECONDS", 0)
+    build = boxops.build_info()
+    with cpu_settings(build["simd_target"], build["threads"]):
+        ways.main(["simd", "--boxes", "30"])
+    heading, *rows = (line.split() for line in capsys.readouterr().out.splitlines())
+    assert heading[1:] == build["simd_targets"]
+    assert {row[0].strip(",") for row in rows} >= set(_native.OPS) - {
+        "box_iou_loss",
+        "box_iou_backward",
+    }
