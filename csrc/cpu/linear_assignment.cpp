@@ -11,7 +11,7 @@ namespace {
 // Tiny matrices are handed to a thread several at a time.
 constexpr double kTaskNanoseconds = 5e3;
 // What one cost takes, in a matrix that needs no search.
-constexpr double kEasyCostNanoseconds = 0.25;
+constexpr double kEasyCostNanoseconds = 0.3;
 
 // For a source in which a column's costs are adjacent: turns four rows at a time, as if each column
 // held a box. There must be four.
