@@ -3,6 +3,7 @@ file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 include(cmake/zig.cmake)
 project(boxops VERSION ${version} LANGUAGES CXX)
+boxops_adapt_rules_to_zig()
 
 option(BOXOPS_PYTHON "Build the pybind11 module" ON)
 option(BOXOPS_OPENMP "Take threads from OpenMP, and not from a pool of our own" ${LINUX})

@@ -3,6 +3,7 @@
 
 if(CMAKE_CROSSCOMPILING)
   find_package(Python REQUIRED COMPONENTS Development.Module)
+  set(Python_SOABI "") # it would name this machine's Python
 else()
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 endif()

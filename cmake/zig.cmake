@@ -2,6 +2,16 @@
 # are written in, and to build for another system. It comes from the Python package `ziglang`, with
 # a linker and a C++ library.
 
+# For after `project`, which sets the rules that this changes.
+macro(boxops_adapt_rules_to_zig)
+  if(BOXOPS_CROSS STREQUAL "macos")
+    set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared) # its linker cannot make a bundle
+  elseif(CMAKE_HOST_WIN32)
+    # Nothing may depend on Zig's own headers, which pip deletes after the build.
+    string(REPLACE "-MD" "-MMD" CMAKE_DEPFILE_FLAGS_CXX "${CMAKE_DEPFILE_FLAGS_CXX}")
+  endif()
+endmacro()
+
 set(BOXOPS_CROSS "" CACHE STRING "The system to build for: windows, macos or linux-aarch64")
 if(BOXOPS_CROSS STREQUAL "windows")
   set(CMAKE_SYSTEM_NAME Windows)
@@ -33,7 +43,12 @@ if(NOT zig)
                       "${Python_EXECUTABLE} has none. pyproject.toml names the version.")
 endif()
 
-set(CMAKE_CXX_COMPILER "${zig}" c++ -target ${zig_target})
+# pip installs it in a new place for each build. So that the next build can reuse the object files,
+# the command must not name that place.
+if(NOT BOXOPS_CROSS)
+  set(zig "${Python_EXECUTABLE}" -m ziglang)
+endif()
+set(CMAKE_CXX_COMPILER ${zig} c++ -target ${zig_target})
 # Zig spends a minute on its C++ library for each new choice of optimization and debug information.
 # With these flags, CMake's trial programs make the same choice as the build.
 set(CMAKE_CXX_FLAGS_INIT "-O3 -s")

@@ -157,7 +157,8 @@ class ImageMatcher {
       const V anywhere = Problem::overlap<Alignment>(box, boxes_[v]);
       const V overlap = overlaps_[v] = Alignment::holds(region, points_[v]) ? anywhere : outside;
       Closest& closest = closest_[v];
-      closest.truth = overlap > closest.overlap ? splat(IntegerLike<T>(truth)) : closest.truth;
+      closest.truth =
+          overlap > closest.overlap ? MaskOf<V>(splat(IntegerLike<T>(truth))) : closest.truth;
       closest.overlap = greater(overlap, closest.overlap);
       count += list_bits(bits(overlap > useless), v * kLanes<T>, candidates_ + count);
     }
