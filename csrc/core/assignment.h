@@ -33,8 +33,9 @@ BOXOPS_INLINE V usable_cost(V cost) {
 }
 
 // Sums of finite costs of this size could overflow. If a matrix has one, all its costs are
-// multiplied by `kHugeCostScale`.
-constexpr double kHugeCost = 0x1p900, kHugeCostScale = 0x1p-128;
+// multiplied by `kHugeCostScale`. That leaves room for the rows² costs that a price can add up, in
+// any matrix that fits in memory, and no more: a smaller scale would turn tiny costs into 0.
+constexpr double kHugeCost = 0x1p976, kHugeCostScale = 0x1p-48;
 
 template <class V>
 BOXOPS_INLINE auto is_huge(V cost) {

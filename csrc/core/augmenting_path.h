@@ -61,8 +61,8 @@ struct Pairing {
 // search ends whatever the costs are. A `Search` has
 //   pairing
 //   scan(row, spent, limit)  offers each unsettled column the distance `spent + net_cost`, which it
-//                            takes if that is less than it has. Returns the nearest, and may pass
-//                            over those at `limit` or beyond
+//                            takes if that is less than it has. Returns the nearest. If none is
+//                            nearer than `limit`, it may return that distance with no column
 //   settle(nearest)          keeps a taken column out of further scans, and returns the net cost
 //                            that its row has for it
 //   finish(end)              raises the settled columns' prices, and shifts the pairing
@@ -74,7 +74,9 @@ BOXOPS_INLINE void add_row(Search& search, int32_t start, double max_cost) {
     const double limit = least_spent + max_cost;
     const Nearest nearest = search.scan(row, spent, limit);
     if (!(nearest.distance < limit)) {
-      return search.finish({limit < HUGE_VAL ? limit : farthest, kUnpaired, loser});
+      // Prices may rise as for any distance from `farthest` to `limit`. The most keeps later
+      // searches short, but with no column left to reach it may dwarf the costs and blur them.
+      return search.finish({nearest.distance < HUGE_VAL ? limit : farthest, kUnpaired, loser});
     }
     if (!nearest.taken) return search.finish({nearest.distance, nearest.column, kUnpaired});
     farthest = nearest.distance;

@@ -61,7 +61,8 @@ class OptimalPairs {
       });
       if (held != kUnpaired) columns_[held].next_best = next_best;
     }
-    if (heap_size_ == 0 || free_.distance <= columns_[heap_[0]].distance) return free_;
+    if (heap_size_ == 0 || limit <= columns_[heap_[0]].distance)
+      return {limit, free_.column, false};
     return {columns_[heap_[0]].distance, heap_[0], true};
   }
 

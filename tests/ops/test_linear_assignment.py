@@ -92,6 +92,22 @@ def test_large_costs_that_are_not_needed_do_not_blur_the_others(backend, shape):
     assert backend.run("linear_assignment", cost.masked_fill(barred, 1e30)).equal(expected)
 
 
+@pytest.mark.parametrize("shape", [(12, 12), (9, 14)], ids=str)
+def test_huge_costs_do_not_erase_tiny_ones(backend, shape):
+    cost = pairings.costs(make.seeded(4), *shape, dtype=torch.float64)
+    barred = (cost.flip(0) < 0.3).fill_diagonal_(False)
+    expected = backend.check("linear_assignment", cost.masked_fill(barred, INF))
+    extreme = (cost * 1e-300).masked_fill(barred, 1e300)
+    assert backend.run("linear_assignment", extreme).equal(expected)
+
+
+@pytest.mark.parametrize("max_cost", [1e18, 1.7e308])
+def test_a_max_cost_far_above_the_costs_changes_nothing(backend, max_cost):
+    cost = pairings.costs(make.seeded(5), 4, 20, 20, kind="crowded", dtype=torch.float64)
+    expected = backend.check("linear_assignment", cost)
+    assert backend.run("linear_assignment", cost, False, max_cost).equal(expected)
+
+
 @pytest.mark.parametrize("max_cost", [None, 1.0])
 def test_the_oracle_against_every_pairing(max_cost):
     for seed, shape in enumerate(list(itertools.product(range(1, 5), repeat=2)) * 3):
