@@ -5,6 +5,7 @@ import faulthandler
 import multiprocessing
 import os
 import signal
+import time
 
 import pytest
 import torch
@@ -51,7 +52,17 @@ def calls():
     return tour.calls_with_answers(128)
 
 
-def check(calls, barrier):
+@pytest.fixture(scope="module")
+def patience(calls):
+    """The CPU seconds after which a call counts as endless: several whole tours on this machine."""
+    harness.library()
+    start = time.thread_time()
+    for op, args, _ in calls:
+        getattr(torch.ops.boxops_harness, op)(*args)
+    return 3 * (time.thread_time() - start)
+
+
+def check(calls, barrier, patience):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # failing is the point
     faulthandler.disable()
     torch.set_num_threads(1)
@@ -60,27 +71,33 @@ def check(calls, barrier):
     for seed in range(4):
         harness.library().harness_seed(seed)
         for op, args, expected in calls:
-            if barrier:  # without it a kernel may also loop for ever, which this ends
-                signal.setitimer(signal.ITIMER_VIRTUAL, 1.5)
+            signal.setitimer(signal.ITIMER_VIRTUAL, patience)
             assert_same(getattr(torch.ops.boxops_harness, op)(*args), expected)
 
 
-def passes(calls, barrier):
-    """In a child process, since a kernel without its barrier may crash."""
+def passes(calls, barrier=None, patience=0):
+    """In a child process, since a kernel without its barrier may crash or loop for ever.
+
+    A `patience` of 0 sets no limit, so that no run that should pass depends on time.
+    """
     harness.library()
-    child = multiprocessing.get_context("fork").Process(target=check, args=(calls, barrier))
+    arguments = calls, barrier, patience
+    child = multiprocessing.get_context("fork").Process(target=check, args=arguments)
     child.start()
     child.join()
     return child.exitcode == 0
 
 
 def test_the_calls_pass_with_every_barrier(calls):
-    assert len(BARRIERS) > 10 and passes(calls, None)
+    assert len(BARRIERS) > 10 and passes(calls)
 
 
 @pytest.mark.parametrize("barrier", BARRIERS, ids=lambda barrier: f"{barrier[0]}:{barrier[1]}")
-def test_a_call_fails_without_the_barrier(calls, barrier):
-    assert passes(calls, barrier) == (barrier == BETWEEN_BLOCKS)
+def test_a_call_fails_without_the_barrier(calls, patience, barrier):
+    if barrier == BETWEEN_BLOCKS:
+        assert passes(calls, barrier)
+    else:
+        assert not passes(calls, barrier, patience)
 
 
 def box_tests_for_each_box(op, count, layout):
