@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
@@ -90,6 +91,18 @@ def assert_near(got, expected, tolerance, scale=1.0):
     )
 
 
+def _aligned_with_the_kernels_overlaps(*args, **keywords):
+    """The oracle's `match_task_aligned`, where the last bits of an overlap decide a near tie."""
+
+    def overlaps(*sides_and_options, by_the_oracle=reference.box_iou):
+        ours = torch.ops.boxops.box_iou(*sides_and_options)
+        assert_near(ours, by_the_oracle(*sides_and_options), 1e-6)
+        return ours
+
+    with mock.patch.object(reference, "box_iou", overlaps):
+        return ask_oracle("match_task_aligned", *args, **keywords)
+
+
 def judge(result, expected, op, *args, **keywords):
     """The oracle's bits, if it rounds as the kernels do; else near it, with the CPU's bits."""
     words = {value for value in (*args, *keywords.values()) if isinstance(value, str)}
@@ -104,7 +117,11 @@ def judge(result, expected, op, *args, **keywords):
         pairings.JUDGES[op](result, expected, *args, **keywords)
     elif op == "soft_nms" and "linear" not in words:
         assert_near(result, expected, 1e-12, scale=1e-30)
-    elif "ciou" in words or op == "match_task_aligned":
+    elif op == "match_task_aligned":
+        if not result[0].equal(expected[0]):
+            expected = _aligned_with_the_kernels_overlaps(*args, **keywords)
+        assert_near(result, expected, 1e-12)
+    elif "ciou" in words:
         assert_near(result, expected, 1e-12)
     elif words & set(ROTATED):
         assert_near(result, expected, 1e-6)

@@ -113,8 +113,6 @@ def draw_match_anchors(rng, most):
 def draw_match_task_aligned(rng, most):
     sizes = draw_size(rng, 4), draw_size(rng, most // 2), draw_size(rng, 40), draw_size(rng, 6)
     fmt, layout = pick(rng, heads.FORMATS), pick(rng, TAME_LAYOUTS)
-    if fmt == "cxcywhr":  # boxes that are equal but for a half turn tie, except in the oracle
-        layout = pick(rng, ("clusters", "disjoint", "chain"))
     scores, *geometry, labels = heads.scene(rng, *sizes, layout=layout, fmt=fmt)
     if rng.random() < 0.5:
         scores = make.scores(rng, *scores.shape, kind=pick(rng, ("tied", "constant")))

@@ -2,10 +2,11 @@ import dataclasses
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from boxops import reference
 from tests import fuzz
-from tests.backends import BACKENDS
+from tests.backends import BACKENDS, ask_oracle, judge
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -25,3 +26,17 @@ def test_the_fuzzer_reports_a_wrong_back_end(monkeypatch, capsys):
     monkeypatch.setattr(fuzz, "BACKENDS", [dataclasses.replace(BACKENDS[0], ops=backwards)])
     assert fuzz.main(arguments) == 1
     assert f", {BACKENDS[0].id}: nms(torch." in capsys.readouterr().out
+
+
+def test_a_near_tie_of_anchors_is_no_failure_but_a_wrong_anchor_is():
+    """The boxes are one but for half turns, so only rounding tells their overlaps apart."""
+    boxes = torch.tensor([[[1.3, 2.1, 9.7, 5.9, 11 + 180 * turns] for turns in range(8)]])
+    labels = torch.zeros(1, 1, dtype=torch.int64)
+    for degrees in range(10):
+        truths = torch.tensor([[[0, 0, 8.0, 7, degrees]]])
+        tensors = torch.ones(1, 8, 1), boxes, torch.zeros(8, 2), truths, labels
+        call = "match_task_aligned", *tensors, 3, 0.5, 6.0, 0.0, None, "cxcywhr"
+        (matches, weights), expected = BACKENDS[0].run(*call), ask_oracle(*call)
+        judge((matches, weights), expected, *call)
+        with pytest.raises(AssertionError):
+            judge((matches.clamp(min=0), weights), expected, *call)
