@@ -23,6 +23,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(APPLE)
   set(CMAKE_INSTALL_RPATH "@loader_path;@loader_path/../boxops_numpy;@loader_path/../torch/lib")
+  set(CMAKE_BUILD_WITH_INSTALL_RPATH ON) # so that no tool has to edit a signed library
 else()
   set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../boxops_numpy")
 endif()

@@ -25,7 +25,7 @@ TESTS = [
     "tests/test_torchscript.py",
 ]
 TEST_PACKAGES = ["hypothesis", "pycocotools", "pytest", "scipy", "shapely", "torchvision"]
-# Python brings these, and Wine would otherwise put its own in their place.
+# Python brings these. With Wine's own in their place, an op that raised RuntimeError hung.
 MICROSOFT_LIBRARIES = "ucrtbase,msvcp140,msvcp140_atomic_wait,vcruntime140,vcruntime140_1"
 WITHOUT_TORCH = """
 import sys

@@ -26,7 +26,7 @@ def _print_all(process: Popen[bytes]) -> None:
         os.write(sys.stdout.fileno(), text)
 
 
-def run(*command: object, cwd: Path | None = None, **variables: str) -> None:
+def run(*command: object, cwd: Path | str | None = None, **variables: str) -> None:
     """Ends the script if the command fails."""
     words, started = [str(word) for word in command], time.monotonic()
     print("==", shlex.join(words), flush=True)
