@@ -160,7 +160,8 @@ def test_nms_leaves_the_kept_rows_as_they_were(run, tmp_path):
 def test_an_error_is_one_line_and_changes_nothing(tmp_path, capsys, command, message):
     write(tmp_path / "raw", {"a.txt": "cat 1 0 0 9 9"})
     write(tmp_path / "none.json", [])
-    (tmp_path / "link.json").symlink_to("found.json")
+    link = os.link if sys.platform == "win32" else os.symlink  # which needs a privilege there
+    link("found.json", "link.json")
     before = contents(tmp_path)
     assert main(command.split()) == 2
     printed = capsys.readouterr()

@@ -1,6 +1,7 @@
 """The `boxops` command. Each subcommand is a module, imported only when it is run."""
 
 import atexit
+import errno
 import gc
 import importlib
 import json
@@ -13,6 +14,7 @@ from boxops_numpy.cli.arguments import build_parser
 from boxops_numpy.terminal import printable
 
 _CLOSED_PIPE, _INTERRUPTED = 141, 130  # as a shell reports these signals
+_PIPE_ERRORS = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 
 
 def script() -> int:
@@ -31,7 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             if sys.stdout:
                 sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in _PIPE_ERRORS:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it at exit
         return _CLOSED_PIPE
     except KeyboardInterrupt:
