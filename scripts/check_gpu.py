@@ -53,6 +53,7 @@ def run_checks(rehearsal: bool) -> list[bool]:
     """Side by side, since they spend most of their time on the CPU."""
     tests = [
         "tests/ops",
+        "tests/test_assignment.py",
         "tests/test_cuda.py",
         "tests/test_gradients.py",
         "tests/test_task_aligned.py",
