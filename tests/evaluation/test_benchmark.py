@@ -1,8 +1,12 @@
+import sys
+
 import pytest
 
 from bench import rotated_evaluation
 from bench.evaluation import Size, measure, write_files
 from tests import peers
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 
 
 def test_all_entrants_evaluate_the_same_data(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import pytest
@@ -263,7 +264,7 @@ def test_yolo_backgrounds_sizes_and_names(run, tmp_path):
 def test_what_is_wrong_stops_with_its_place_and_cause(run, truth, found, message):
     with pytest.raises(ValueError) as error:
         run(truth, found)
-    assert message in str(error.value)
+    assert message in str(error.value).replace(os.sep, "/")
 
 
 @pytest.mark.parametrize(
