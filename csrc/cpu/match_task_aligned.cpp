@@ -15,7 +15,7 @@ using tuning::kTileBoxes;
 // What one thread takes for an anchor of an image, and for that anchor and a truth. Most pairs are
 // passed over.
 constexpr double kAnchorNanoseconds = 0.25, kPairNanoseconds = 0.1;
-constexpr double kRotatedFactor = 2.5;
+constexpr double kRotatedFactor = 4;
 
 // The anchors' points as vectors, and the bounds of each vector.
 template <class T>
