@@ -27,6 +27,11 @@ if(APPLE)
 else()
   set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../boxops_numpy")
 endif()
+# With RPATH in place of RUNPATH, the search also takes in Python's own. So under conda we load its
+# libstdc++, and not the system's older one, beside which a later `import torch` would fail.
+if(LINUX)
+  add_link_options(LINKER:--disable-new-dtags)
+endif()
 
 include(cmake/torch.cmake)
 

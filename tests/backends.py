@@ -224,5 +224,11 @@ if sys.platform == "linux":
     )
 if torch.cuda.is_available():
     BACKENDS.append(Backend("cuda", torch.ops.boxops, device="cuda"))
-# What `pytest -m "not slow"` runs the shared cases on: the widest target, with threads.
-QUICK_BACKENDS = BACKENDS[1:2]
+
+
+def as_parameters(backends):
+    """For pytest, whose `-m "not slow"` then keeps to the widest target, with threads."""
+    return [
+        pytest.param(one, id=one.id, marks=() if one is BACKENDS[1] else pytest.mark.slow)
+        for one in backends
+    ]

@@ -11,18 +11,11 @@ if changed := freshness.changed_sources():
     raise pytest.UsageError(freshness.complaint(changed))
 
 from boxops_numpy.cli import main
-from tests.backends import BACKENDS, QUICK_BACKENDS
+from tests.backends import BACKENDS, as_parameters
 
 
 def pytest_addoption(parser):
     parser.addoption("--every-image", action="store_true", help="skip no image of any capture")
-
-
-def as_parameters(backends):
-    return [
-        pytest.param(one, id=one.id, marks=() if one in QUICK_BACKENDS else pytest.mark.slow)
-        for one in backends
-    ]
 
 
 @pytest.fixture(params=as_parameters(BACKENDS))

@@ -5,8 +5,10 @@ import os
 import sys
 import tempfile
 from importlib.util import find_spec
+from unittest import mock
 
 import pytest
+from PIL import Image
 
 # .ci/run installs these. Elsewhere their tests skip without them.
 OPTIONAL = (
@@ -39,4 +41,6 @@ def require(name):
     if is_missing(name):
         pytest.skip(f"{name} is not installed", allow_module_level=True)
     keep_offline()
-    return importlib.import_module(name)
+    # ultralytics replaces Pillow's `open` as it loads, which other tests must not get.
+    with mock.patch.object(Image, "open", Image.open):
+        return importlib.import_module(name)

@@ -18,6 +18,8 @@ from bench.suites import SUITES
 from boxops import _native, reference
 from tests.backends import cpu_settings
 
+pytestmark = pytest.mark.slow
+
 QUICK = Settings(torch.device("cpu"), gpu_rows=False, captures=None, quick=True)
 
 

@@ -49,6 +49,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", list(filter(program, PAGES)), ids=name)
+@pytest.mark.slow
 def test_the_code_runs(page, tmp_path):
     """In a process of its own: a page must import what it uses, and may patch torchvision."""
     script = tmp_path / "page.py"

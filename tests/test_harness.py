@@ -16,6 +16,8 @@ from tests import harness, tour
 from tests.backends import assert_same
 from tests.building import ROOT
 
+pytestmark = pytest.mark.slow
+
 BARRIERS = [
     (path.name, number)
     for path in sorted((ROOT / "csrc" / "cuda").iterdir())
@@ -120,7 +122,6 @@ def box_tests_for_each_box(op, count, layout):
     return take_count() / count
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["outlier", "disjoint", "chain", "equal"])
 def test_the_work_of_nms_grows_about_linearly(layout):
     """The index gets deeper. Testing against every kept box would give six times as many."""
@@ -128,7 +129,6 @@ def test_the_work_of_nms_grows_about_linearly(layout):
     assert 0 < many < 2 * few
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["chain", "points"])
 def test_merge_boxes_finds_its_groups_in_the_index(layout):
     """Testing against every kept box would take hundreds for each box."""
@@ -136,7 +136,6 @@ def test_merge_boxes_finds_its_groups_in_the_index(layout):
     assert 0 < merge - nms < 60
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "layout, dtype, limit, fmt, metric",
     [

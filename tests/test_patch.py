@@ -93,6 +93,7 @@ def train(model):
         ("ssd", train, ["box_iou"]),
     ],
 )
+@pytest.mark.slow
 def test_models_built_before_and_during_the_patch(name, step, ops):
     before = build(name)
     expected = step(before)
@@ -353,6 +354,7 @@ def test_odd_labels_stay_with_torchvisions_batched_nms(labels):
         assert_same(batched_nms(BOXES, SCORES, labels, 0.5), expected)
 
 
+@pytest.mark.slow
 def test_benchmark_feeds_nms_in_both_models(capsys):
     models.main(["--size", "48", "--candidates", "50", "--rounds", "1"])
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]

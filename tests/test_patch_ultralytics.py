@@ -18,7 +18,7 @@ from ultralytics.utils import metrics, nms, tal  # noqa: E402
 
 from bench import scenes, stacks, yolo_models  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("error:boxops does not reproduce")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:boxops does not reproduce")]
 
 
 def assert_patched_alike(call, *ops, tolerance=0.0):
@@ -129,7 +129,6 @@ def real_head(shared_data, name):
     return yolo_models.as_prediction(boxes, scores)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -144,7 +143,6 @@ def test_real_heads_with_ious_near_the_threshold(name, options, shared_data):
     )
 
 
-@pytest.mark.slow
 def test_a_real_head(shared_data):
     assert_patched_alike(yolo_boxes(real_head(shared_data, "dense_yolox")), "multiclass_nms")
 
@@ -154,7 +152,6 @@ def yolo_boxes(prediction):
     return lambda: [result.boxes.data for result in postprocess()]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["yolo11n", "yolo11n-seg", "yolo11n-pose"])
 def test_predict(name):
     torch.manual_seed(0)
@@ -193,7 +190,6 @@ def test_rotated_nms_keeps_its_method_and_uses_our_overlap():
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("truths", [0, 1, 25])
 @pytest.mark.parametrize("name", ["yolo11n", "yolo26n", "yolo11n-obb", "yolo26n-obb"])
 def test_the_loss_and_its_gradient(name, truths):
@@ -254,7 +250,6 @@ def test_patching_leaves_the_random_state_and_ignores_torchs_defaults():
     assert torch.equal(torch.get_rng_state(), state)
 
 
-@pytest.mark.slow
 def test_the_benchmark_times_every_kind_of_row(capsys):
     with mock.patch.dict(os.environ):
         stacks.main(["--quick", "--only", "^(?!.*(yolo26|10 truths))"])

@@ -135,11 +135,13 @@ def memory():
 @pytest.mark.parametrize(
     "work, noise", [("small calls", 2e5), ("threads that end", 2e6), ("large calls", 2e6)]
 )
+@pytest.mark.slow
 def test_memory_stays_flat(memory, work, noise):
     """A leak of one thread's scratch memory would add 6 MB, and of one large call's far more."""
     assert memory[work] < noise
 
 
+@pytest.mark.slow
 def test_an_impossible_request_raises_and_the_process_lives(memory):
     for message in memory["failures"]:
         assert "DefaultCPUAllocator: can't allocate memory" in message  # what retry handlers match

@@ -127,6 +127,7 @@ torch.save([module(*scene) for module in modules for scene in scenes], f"{folder
 """
 
 
+@pytest.mark.slow
 def test_saved_modules_run_in_a_new_process_without_the_extras(tmp_path):
     scenes = [scene(count) for count in (0, 5, 400)]
     torch.save(scenes, tmp_path / "scenes.pt")

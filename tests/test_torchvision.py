@@ -99,6 +99,7 @@ print(status("VmHWM:") - before, len(matches[matches >= 0].unique()))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_match_anchors_needs_no_matrix():
     command = [sys.executable, "-c", MEASURE_PEAK]
     peak, matched = map(

@@ -9,6 +9,8 @@ import torch
 import boxops
 from tests.building import ROOT, UNOPTIMIZED, build_project, cmake_build, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def detect(tmp_path_factory):

@@ -8,6 +8,8 @@ import boxops
 from examples.detector import Detector
 from tests.export.runtimes import RUNTIMES, export, runner
 
+pytestmark = pytest.mark.slow
+
 DYNAMIC = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 
 

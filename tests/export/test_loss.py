@@ -6,6 +6,8 @@ import torch
 import boxops
 from tests import generators as make
 
+pytestmark = pytest.mark.slow
+
 
 class LossOfPositives(torch.nn.Module):
     def forward(self, boxes, scores):

@@ -13,6 +13,8 @@ import boxops
 from tests import generators as generate
 from tests.export.runtimes import RUNTIMES, export, runner
 
+pytestmark = pytest.mark.slow
+
 ANY = Dim.DYNAMIC
 COUNTS = (0, 1, 2, 37, 600)
 LAYOUTS = ("degenerate", "lattice")  # inverted, NaN and negative; IoUs that equal a threshold
@@ -113,7 +115,6 @@ def without_denormals(values):
     return values.masked_fill(values.abs() < 1e-37, 0)
 
 
-@pytest.mark.slow
 def test_nms_and_batched_nms_in_openvino(rng):
     def calls(boxes, scores, labels):
         return (
@@ -139,7 +140,6 @@ def test_nms_and_batched_nms_in_openvino(rng):
     assert_runs(model, "openvino", calls, cases)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_ties_among_more_scores_than_one_sort_key_holds(runtime, rng):
     def calls(boxes, scores):
@@ -153,7 +153,6 @@ def test_ties_among_more_scores_than_one_sort_key_holds(runtime, rng):
     assert_runs(export(Calls(calls), (boxes, scores)), runtime, calls, [(boxes, scores)])
 
 
-@pytest.mark.slow
 def test_multiclass_nms_in_openvino(rng):
     def calls(boxes, per_class, scores):
         return (
@@ -178,7 +177,6 @@ def test_multiclass_nms_in_openvino(rng):
     assert_runs(model, "openvino", calls, cases, with_ties_in_order)
 
 
-@pytest.mark.slow
 def test_one_class_and_a_limit_on_thousands_of_candidates(rng):
     def calls(boxes, scores):
         return [*boxops.multiclass_nms(boxes, scores, 0.1, 1.0, 4100, max_candidates=4000)]
@@ -196,7 +194,6 @@ def test_one_class_and_a_limit_on_thousands_of_candidates(rng):
     assert_runs(model, "openvino", calls, cases, with_ties_in_order)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("name", ["dense_yolox", "dense_nanodet"])
 def test_real_heads_whose_scores_tie_and_no_candidate_at_all(name, runtime, shared_data):
@@ -230,7 +227,6 @@ IN_TENSORRT = """
 """
 
 
-@pytest.mark.slow
 def test_multiclass_nms_keeps_to_what_tensorrt_documents():
     def calls(boxes, per_class, scores):
         return (
@@ -248,7 +244,6 @@ def test_multiclass_nms_keeps_to_what_tensorrt_documents():
             assert constants[node.input[1]] < 3840
 
 
-@pytest.mark.slow
 def test_box_iou_in_openvino(rng):
     def calls(boxes):
         return [boxops.box_iou(boxes, boxes, metric=one) for one in ("iou", "ios", "giou", "diou")]

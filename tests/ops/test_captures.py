@@ -10,6 +10,8 @@ import torch
 from tests import generators as make
 from tests.backends import assert_same, oracle
 
+pytestmark = pytest.mark.slow
+
 NUMBERS = ("boxes", "scores", "labels", "offsets")
 BOTH = ("nms", "batched_nms")
 CAPTURES = {

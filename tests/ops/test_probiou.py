@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from tests import generators as make
+from tests import peers
 from tests.backends import assert_same
 from tests.ops.test_rotated import KINDS, assert_greedy, capture, hard_pairs, quadrilaterals
 
@@ -109,7 +110,9 @@ def test_a_real_detector(backend, shared_data):
 
 @pytest.mark.slow
 def test_ultralytics_agrees(shared_data):
-    metrics = pytest.importorskip("ultralytics.utils.metrics")
+    peers.require("ultralytics")
+    from ultralytics.utils import metrics
+
     boxes = capture(shared_data)[1][0].double()
     clockwise = torch.cat((boxes[:, :4], -boxes[:, 4:].deg2rad()), 1)
     ours = torch.ops.boxops.box_iou(boxes, boxes, "cxcywhr", "probiou")

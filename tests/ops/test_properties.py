@@ -5,12 +5,12 @@ import torch
 
 from boxops import reference
 from tests import generators as make
-from tests.backends import BACKENDS, assert_same
+from tests.backends import BACKENDS, as_parameters, assert_same
 
 hypothesis = pytest.importorskip("hypothesis")
 st = pytest.importorskip("hypothesis.strategies")
 
-pytestmark = pytest.mark.parametrize("backend", BACKENDS, ids=lambda backend: backend.id)
+pytestmark = pytest.mark.parametrize("backend", as_parameters(BACKENDS))
 
 
 def for_all(examples, **strategies):

@@ -93,6 +93,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("kind, fmt, dtype", CASES, ids=str)
+@pytest.mark.slow
 def test_shapely_agrees(kind, fmt, dtype):
     first, second = sides(kind, fmt, dtype)
     for metric, expected in by_shapely(first, second, fmt).items():
@@ -227,6 +228,7 @@ def capture(folder):
     return [[column[span].clone() for column in (boxes, scores, labels)] for span in chosen]
 
 
+@pytest.mark.slow
 def test_a_real_detector(backend, shared_data):
     for image in capture(shared_data):
         boxes, scores, labels = (column[: backend.max_boxes] for column in image)

@@ -8,12 +8,12 @@ from torch import tensor
 
 from boxops import reference
 from tests import generators as make
-from tests.backends import BACKENDS, Backend, assert_same
+from tests.backends import BACKENDS, Backend, as_parameters, assert_same
 
 NAN, INF = math.nan, math.inf
 
 pytestmark = pytest.mark.parametrize(
-    "backend", [Backend("oracle", reference), *BACKENDS], ids=lambda backend: backend.id
+    "backend", as_parameters([Backend("oracle", reference), *BACKENDS])
 )
 
 
