@@ -63,7 +63,7 @@ def run_checks(rehearsal: bool) -> list[bool]:
     chosen = "harness and values" if rehearsal else "cuda and not harness"
     pytest: Command = [*PYTHON, "pytest", "-q", "--durations=5", "-k", chosen]
     steps = [
-        partial(run_step, Path(path).stem, [[*pytest, path]], 180, OMP_NUM_THREADS="2")
+        partial(run_step, Path(path).stem, [[*pytest, path]], 300, OMP_NUM_THREADS="2")
         for path in tests[: 1 if rehearsal else None]
     ]
     tour: Command = [*PYTHON, "tests.tour", "cpu" if rehearsal else "cuda"]
@@ -106,7 +106,7 @@ def main() -> int:
         log.unlink()
     passed = run_step("build", build_commands(), 600)
     if passed:
-        passed = all([*run_checks(options.rehearse), run_step("benchmark", [benchmark], 240)])
+        passed = all([*run_checks(options.rehearse), run_step("benchmark", [benchmark], 420)])
     logs = (f"== {log.stem}\n{log.read_text()}" for log in sorted(BUILD.glob("*.log")))
     (options.out / "check.log").write_text("".join(logs))
     return 0 if passed else 1

@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import sys
 
 import pytest
 import torch
@@ -90,7 +91,8 @@ def model_of(call, folder):
         f"    def forward(self, boxes, others, scores, labels):\n        return boxops.{call}\n"
     )
     spec = importlib.util.spec_from_file_location(folder.name, file)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     return module.Model()
 
 
