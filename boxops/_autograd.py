@@ -14,10 +14,11 @@ from torch.overrides import has_torch_function
 from boxops import _native  # noqa: F401
 from boxops._torch_private import (
     below_autograd,
+    count_tensors,
+    defaults_of,
     has_tangent,
     is_jit_tracing,
     is_transformed,
-    parameters_of,
 )
 
 _library = torch.library.Library("boxops", "IMPL")
@@ -37,8 +38,7 @@ def register_gradient(
     the dispatcher back to Python, which takes as long as a small call.
     """
     op = getattr(torch.ops.boxops, name).default
-    types, defaults = zip(*parameters_of(op), strict=True)
-    tensors = types.count("Tensor")
+    defaults, tensors = tuple(defaults_of(op).values()), count_tensors(op)
 
     def forward(ctx: Any, *arguments: Any) -> Any:
         with below_autograd():

@@ -26,9 +26,9 @@ def is_recorded() -> bool:
     return torch.compiler.is_compiling() or is_jit_tracing() or get_proxy_mode() is not None
 
 
-def parameters_of(op: Any) -> list[tuple[str, Any]]:
-    """The type and the default of each."""
-    return [(str(argument.type), argument.default_value) for argument in op._schema.arguments]
+def count_tensors(op: Any) -> int:
+    """How many of its parameters are tensors."""
+    return sum(str(argument.type) == "Tensor" for argument in op._schema.arguments)
 
 
 def defaults_of(op: Any) -> dict[str, Any]:

@@ -1,5 +1,4 @@
 // The op that combines several models' boxes.
-#include <cmath>
 
 #include "api/names.h"
 #include "api/results.h"
@@ -31,10 +30,7 @@ void fuse_boxes(Call& call, Views boxes, Views scores, Views labels, const Weigh
     View own = boxes[m];
     const BoxView view = box_view(own, parse_format("xyxy", Formats::upright), "N");
     const int64_t count = own.size(0);
-    const double weight = weights ? (*weights)[m] : 1;
-    if (!(weight >= 0 && std::isfinite(weight))) {
-      refuse("weights", "be finite and 0 or more", describe(weight));
-    }
+    const double weight = weights ? finite_and_not_negative("weights", (*weights)[m]) : 1;
     models.push_back({view, column(scores[m], floating_array(scores[m]), count),
                       column(labels[m], integer_array(labels[m]), count), count, weight});
     check_candidate_count("boxes", problem.count += count);

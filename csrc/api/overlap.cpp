@@ -1,6 +1,5 @@
 // The ops on pairs of boxes.
 #include <algorithm>
-#include <cmath>
 
 #include "api/names.h"
 #include "api/results.h"
@@ -28,7 +27,7 @@ CheckedPairs check_pairs(View first, View second, Text fmt, Text metric, Use use
   pairs.formula = parse_formula(metric, use, format, precision.wide);
   checked.wide_result = precision.wide_result;
 
-  if (!(eps >= 0 && std::isfinite(eps))) refuse("eps", "be finite and 0 or more", describe(eps));
+  finite_and_not_negative("eps", eps);
   const double early = loss && metric == "ciou" ? kCiouLossEpsilon : eps;
   pairs.epsilons = {loss ? early : 0, early, eps};
   pairs.aligned = aligned;
